@@ -1,0 +1,58 @@
+"""Lower TensorFlow Lite models to StableHLO, run them on XLA, and check them against the original.
+
+Names load on first use, so that importing bridge does not import JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bridge.errors import (
+    BridgeError,
+    DeviceUnavailable,
+    InvalidInput,
+    InvalidModel,
+    OracleFailed,
+    RunFailed,
+    UnsupportedModel,
+)
+
+if TYPE_CHECKING:
+    from bridge.checker import Report, check
+    from bridge.model import Model, load
+    from bridge.specs import Spec
+    from lowerings import rule
+
+__all__ = [
+    "BridgeError",
+    "DeviceUnavailable",
+    "InvalidInput",
+    "InvalidModel",
+    "Model",
+    "OracleFailed",
+    "Report",
+    "RunFailed",
+    "Spec",
+    "UnsupportedModel",
+    "check",
+    "load",
+    "rule",
+]
+
+_HOMES = {
+    "Model": "bridge.model",
+    "Report": "bridge.checker",
+    "Spec": "bridge.specs",
+    "check": "bridge.checker",
+    "load": "bridge.model",
+    "rule": "lowerings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bridge' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

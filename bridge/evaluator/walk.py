@@ -1,0 +1,164 @@
+"""Walk a function's nodes in order, keeping each value in an environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bridge.errors import BridgeError
+from bridge.evaluator.apply import OperandNeeded, apply, to_array
+from bridge.evaluator.problems import Place, Problem, ValueNeeded, describe, refusal, rules_for
+from bridge.ir import Function, Node, Value
+from bridge.passes.cut import needed_nodes
+from bridge.text import quote, quote_all
+from lowerings.context import Context, Ref, Region
+from lowerings.errors import NeedsValue, Unsupported
+from lowerings.types import TensorType
+
+Environment = dict[Value, Any]
+Observer = Callable[[Node, list[Any]], list[Any]]
+"""Sees the results of each node of the entry function, and returns those to go on with."""
+
+SHAPE_ERRORS = (ArithmeticError, IndexError, TypeError, ValueError)
+"""What JAX and NumPy raise when operands do not fit each other."""
+
+
+class _Failure(Exception):
+    def __init__(self, place: Place, cause: Exception) -> None:
+        self.place, self.cause = place, cause
+
+
+class Evaluator:
+    """One evaluation of one entry function."""
+
+    def __init__(self, model: str, ctx: Context, input_names: Mapping[Value, str]) -> None:
+        self.model, self.ctx, self.input_names = model, ctx, input_names
+        self.scopes: dict[str, Node] = {}
+        """The JAX name scope under which each node was traced."""
+
+    def run(
+        self, function: Function, env: Environment, observe: Observer | None = None
+    ) -> list[Any]:
+        """Evaluate the entry function. After a problem it goes on, to report the others too."""
+        problems: list[Problem] = []
+        for node in function.nodes:
+            try:
+                results = self._node(function, node, env)
+            except _Failure as failure:
+                if isinstance(failure.cause, NeedsValue) and not problems:
+                    raise self._value_needed(function, node, failure, env) from None
+                if not problems or type(failure.cause) is Unsupported:
+                    problems.append(Problem(failure.place, _reason(failure.cause)))
+                if self.ctx.interpreting:
+                    break
+                results = [_stand_in(value) for value in node.outputs]
+            results = observe(node, results) if observe else results
+            env.update(
+                pair for pair in zip(node.outputs, results, strict=True) if pair[0] not in env
+            )
+        if problems:
+            raise refusal(self.model, problems)
+        return [to_array(self._result(value, env), value) for value in function.outputs]
+
+    def _call(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        if len(arguments) != len(function.inputs):
+            expected = f"{quote(function.name)} takes {len(function.inputs)} arguments"
+            raise Unsupported(f"{expected}, but gets {len(arguments)}.")
+        env, caller = dict(zip(function.inputs, arguments, strict=True)), self.ctx.place
+        for node in function.nodes:
+            env.update(zip(node.outputs, self._node(function, node, env), strict=True))
+        self.ctx.place = caller
+        return [to_array(self._result(value, env), value) for value in function.outputs]
+
+    def _node(self, function: Function, node: Node, env: Environment) -> list[Any]:
+        self.ctx.place = place = Place(function, node)
+        scope = f"node{len(self.scopes)}_"
+        if not self.ctx.interpreting:
+            self.scopes[scope] = node
+        attributes = {name: self._attribute(value) for name, value in node.attributes.items()}
+        try:
+            with jax.named_scope(scope):
+                operands = [value and _operand(value, env) for value in node.inputs]
+                for rule in rules_for(node, self.ctx.target.kernels):
+                    if rule.objections(attributes):
+                        continue
+                    if (results := apply(rule, node, operands, attributes, self.ctx)) is not None:
+                        return results
+            raise Unsupported("No rule takes these operands.")
+        except BridgeError:
+            raise
+        except (Unsupported, *SHAPE_ERRORS, jax.errors.InconclusiveDimensionOperation) as error:
+            raise _Failure(place, error) from error
+
+    def _attribute(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._attribute, value))
+        if not isinstance(value, Function):
+            return value
+        positions = {argument: k for k, argument in enumerate(value.inputs)}
+        return Region(
+            value.name,
+            [argument.type for argument in value.inputs],
+            [result.type for result in value.outputs],
+            [positions.get(result) for result in value.outputs],
+            lambda arguments: self._call(value, arguments),
+        )
+
+    def _result(self, value: Value, env: Environment) -> Any:
+        return self.ctx.read(Ref(value.variable.name)) if value.variable else _operand(value, env)
+
+    def _value_needed(
+        self, function: Function, node: Node, failure: _Failure, env: Environment
+    ) -> ValueNeeded:
+        cause, names = failure.cause, []
+        if isinstance(cause, OperandNeeded):
+            inner = failure.place.node is not node
+            wanted = [v for v in node.operands if _is_small(v)] if inner else [cause.value]
+            known = {value for value, x in env.items() if isinstance(x, np.ndarray)}
+            _, sources = needed_nodes([n for n in function.nodes if n.outputs], wanted, known)
+            names = [name for value, name in self.input_names.items() if value in sources - known]
+        reason = f"{str(cause).rstrip('.')}."
+        if names:
+            reason = (
+                f"{cause}, but it depends on the input {quote_all(names)}.\n"
+                f"Fix its value: bridge.load(..., constants={{{quote(names[0])}: ...}})"
+            )
+        else:
+            reason += "\n`run` and `map` can go on from here. To lower the graph, fix its dynamic "
+            reason += "dimensions with shapes= or cut it before this op with outputs=."
+        return ValueNeeded(describe(self.model, [Problem(failure.place, reason)]), node, names)
+
+
+def _operand(value: Value, env: Environment) -> Any:
+    if value in env:
+        return env[value]
+    if value.variable:
+        return Ref(value.variable.name)
+    if value.constant is None:
+        raise Unsupported(f"the {value.type} {quote(value.name)} has no value.")
+    return value.constant if isinstance(value.constant, np.ndarray) else value.constant.load()
+
+
+def _is_small(value: Value) -> bool:
+    """Whether the value could be a size, a shape or a list of paddings."""
+    type = value.type
+    return isinstance(type, TensorType) and type.dtype in (np.int32, np.int64, np.bool_)
+
+
+def _stand_in(value: Value) -> Any:
+    if not isinstance(value.type, TensorType):
+        return None
+    return jnp.zeros([d or 1 for d in value.type.shape or ()], value.type.dtype)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Unsupported):
+        return str(error)
+    detail = str(error).strip().partition("\n")[0]
+    if isinstance(error, jax.errors.InconclusiveDimensionOperation):
+        return f"It cannot be lowered for every size: {detail}\nFix the dimension with shapes=."
+    return f"Its operands do not fit: {detail}"

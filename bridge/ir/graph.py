@@ -1,0 +1,111 @@
+"""Modules, functions, nodes and values. Op and attribute names are the MLIR dialects'."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from lowerings.types import Array, OpaqueType, TensorType, Type
+
+
+class Stored(Protocol):
+    """A constant kept in a smaller form than its type, such as packed 4-bit weights."""
+
+    def load(self) -> Array: ...
+
+
+@dataclass(eq=False)
+class Variable:
+    """A tensor that ops update in place and that lasts between calls."""
+
+    name: str
+    type: TensorType
+    initial: np.ndarray
+
+
+@dataclass(eq=False)
+class Value:
+    """Defined once: by a node, as a function's input, as a constant or as a variable."""
+
+    id: int
+    """Its number in the source file, unique within its function."""
+    name: str
+    type: Type
+    constant: np.ndarray | Stored | None = None
+    variable: Variable | None = None
+
+    @property
+    def is_handle(self) -> bool:
+        return isinstance(self.type, OpaqueType) and self.type.kind == "resource"
+
+
+@dataclass(eq=False)
+class Node:
+    """An omitted operand is None. An attribute that is a `Function`, or several, is a region."""
+
+    op: str
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value, ...]
+    attributes: dict[str, Any]
+    index: int
+    """Its position in the source file's function."""
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name if self.outputs else self.op
+
+    @property
+    def operands(self) -> list[Value]:
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def regions(self) -> list[Function]:
+        groups = (a if isinstance(a, tuple) else (a,) for a in self.attributes.values())
+        return [a for group in groups for a in group if isinstance(a, Function)]
+
+
+@dataclass(eq=False)
+class Function:
+    """Nodes are in program order, which is the order of their effects on variables."""
+
+    name: str
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    nodes: list[Node]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An entry point: a function, with a name for each of its inputs and outputs."""
+
+    function: Function
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Module:
+    name: str
+    source: Path | bytes
+    """What the original runtime loads."""
+    functions: list[Function]
+    signatures: dict[str, Signature]
+    """The first is the default."""
+    variables: list[Variable] = field(default_factory=list)
+
+
+def reachable(roots: Iterable[Function]) -> Iterator[Function]:
+    """Each of `roots` and each function that they call, once."""
+    pending = list(roots)[::-1]
+    seen = set(pending)
+    while pending:
+        function = pending.pop()
+        yield function
+        for region in (r for node in function.nodes for r in node.regions):
+            if region not in seen:
+                seen.add(region)
+                pending.append(region)

@@ -1,0 +1,216 @@
+"""`load` and `Model`: the Python interface."""
+
+from __future__ import annotations
+
+import functools
+import os
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bridge import readers, specs
+from bridge.errors import InvalidInput, UnsupportedModel
+from bridge.evaluator import find_problems, refusal
+from bridge.ir import Module, Value
+from bridge.passes.cut import cut
+from bridge.program import Program, State
+from bridge.runtime import devices
+from bridge.runtime.runner import Runner
+from bridge.shapes import Shape, checked, with_symbols
+from bridge.specs import Spec
+from bridge.state import Store
+from bridge.text import quote, quote_all
+from bridge.writers import mlir
+from lowerings.context import Form, Kernels, Precision, Target
+from lowerings.types import Padded, TensorType
+
+
+def load(
+    path: str | os.PathLike[str] | bytes,
+    signature: str | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    shapes: Mapping[str, Shape] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    kernels: Kernels = "reference",
+    precision: Precision = "highest",
+) -> Model:
+    """Read a model from a file or from its bytes.
+
+    Args:
+        signature: the entry point. The default is the file's first subgraph.
+        inputs: tensors at which the graph is to begin.
+        outputs: tensors at which it is to end.
+        shapes: input shapes. A string, such as "b", names a dimension that stays symbolic.
+        constants: values for inputs, which then stop being inputs.
+        kernels: the LiteRT kernel set whose results to reproduce.
+        precision: "fast" lets a GPU or TPU multiply float32 with fewer bits.
+    """
+    _require_choice("kernels", kernels, typing.get_args(Kernels))
+    _require_choice("precision", precision, typing.get_args(Precision))
+    store = Store(readers.read(path), Target(kernels=kernels, precision=precision))
+    return Model(store, signature, inputs, outputs, shapes, constants)
+
+
+class Model:
+    """One entry point of a loaded model. `bridge.load` makes it."""
+
+    def __init__(
+        self,
+        store: Store,
+        signature: str | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        shapes: Mapping[str, Shape] | None = None,
+        constants: Mapping[str, Any] | None = None,
+    ) -> None:
+        module = store.module
+        self.signature_name = _signature_name(module, signature)
+        entry = cut(module.signatures[self.signature_name], inputs, outputs)
+        if problems := find_problems([entry.function], store.target.kernels):
+            raise refusal(module.name, problems)
+
+        specs.require_known([*(shapes or {}), *(constants or {})], entry.input_names)
+        self._shapes = {name: checked(name, shape) for name, shape in (shapes or {}).items()}
+        declared = dict(zip(entry.input_names, entry.function.inputs, strict=True))
+        every = {name: _spec(name, v, self._shapes.get(name)) for name, v in declared.items()}
+        fixed = {k: np.array(specs.conform(every[k], v)) for k, v in (constants or {}).items()}
+
+        self.inputs = tuple(spec for name, spec in every.items() if name not in fixed)
+        self.program = Program(module, entry, store.target, fixed)
+        self._declared_outputs = tuple(map(_spec, entry.output_names, entry.function.outputs))
+        self._store = store
+        self._runner = Runner(self.program)
+
+    @functools.cached_property
+    def outputs(self) -> tuple[Spec, ...]:
+        if not self._shapes and not self.program.constants:
+            return self._declared_outputs
+
+        def trace(arguments: list[Any]) -> list[Any]:
+            with jax.enable_x64(True):
+                return jax.eval_shape(lambda xs: self.program(xs, state).outputs, arguments)
+
+        state = self.initial_state
+        try:
+            results = with_symbols(self.inputs, self._shapes, trace)
+        except UnsupportedModel:  # Only data or whole shapes decide the sizes.
+            return tuple(replace(s, shape=(None,) * len(s.shape)) for s in self._declared_outputs)
+        shapes = [(None, *y.data.shape[1:]) if isinstance(y, Padded) else y.shape for y in results]
+        pairs = zip(self._declared_outputs, shapes, strict=True)
+        return tuple(replace(spec, shape=_public(shape)) for spec, shape in pairs)
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        return tuple(self.program.module.signatures)
+
+    def signature(self, name: str, **options: Any) -> Model:
+        """Another entry point, sharing this model's weights and state.
+
+        The options are `load`'s inputs, outputs, shapes and constants.
+        """
+        return Model(self._store, name, **options)
+
+    @property
+    def initial_state(self) -> State:
+        """Each variable's value before the first call, in the order that lowered text takes."""
+        return dict(self._store.initial)
+
+    def reset(self) -> None:
+        """Forget the state that `run` has built up."""
+        with self._store.lock:
+            self._store.current = None
+
+    def run(self, inputs: Mapping[str, Any], device: str = "cpu") -> dict[str, np.ndarray]:
+        """Run one set of inputs. Compiles once per shape, and carries state from call to call."""
+        where, store = devices.find(device), self._store
+        arguments = [np.asarray(x) for x in specs.in_order(self.inputs, inputs)]
+        if store.initial:
+            with store.lock:
+                state = store.current or store.initial
+                results, store.current = self._runner.run(where, arguments, state)
+        else:
+            results, _ = self._runner.run(where, arguments, {})
+        return dict(zip(self.program.signature.output_names, results, strict=True))
+
+    def map(self, inputs: Mapping[str, Any], device: str = "cpu") -> dict[str, np.ndarray]:
+        """Run many samples: each array, in and out, has one extra leading axis.
+
+        The samples are independent. Each starts from the initial state, and `run`'s is untouched.
+        """
+        where = devices.find(device)
+        arrays = [np.asarray(x) for x in specs.in_order(self.inputs, inputs, samples=True)]
+        results = self._runner.map(where, arrays, self._store.initial)
+        return dict(zip(self.program.signature.output_names, results, strict=True))
+
+    def __call__(self, *inputs: Any) -> Any:
+        """A pure JAX function of the inputs in order: one array, or a tuple if there are several.
+
+        A model with state starts from its initial state each time. See `step`.
+        """
+        return self.step(self.initial_state, *inputs)[1]
+
+    def step(self, state: State, *inputs: Any) -> tuple[State, Any]:
+        """(new state, outputs), as `jax.lax.scan` wants them."""
+        if set(state) != set(self._store.initial):
+            raise InvalidInput(f"the state must hold {quote_all(self._store.initial)}.")
+        with jax.enable_x64(True):
+            return self._step(state, specs.positional(self.inputs, inputs))
+
+    @functools.cached_property
+    def _step(self) -> Any:
+        program = self.program.in_form(devices.default_form())
+
+        def step(state: State, arguments: Sequence[Any]) -> tuple[State, Any]:
+            traced = program(arguments, state)
+            outputs = jax.tree.map(jnp.asarray, tuple(traced.outputs))
+            return traced.effects.variables, outputs[0] if len(outputs) == 1 else outputs
+
+        return jax.jit(step)
+
+    def lower(self, to: str = "stablehlo", tune_for: Form | None = None) -> str:
+        """The model as StableHLO or MHLO text, with its weights as constants.
+
+        The text is canonical unless `tune_for` asks for the form that `run` uses on a device.
+        """
+        _require_choice("the target", to, tuple(mlir.PIPELINES))
+        _require_choice("tune_for", tune_for, (None, "cpu", "gpu", "tpu"))
+        program, state = self.program.in_form(tune_for or "canonical"), self.initial_state
+        return with_symbols(
+            self.inputs, self._shapes, lambda xs: mlir.lower(program, xs, state, to)
+        )
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{quote(spec.name)}: {spec.type}" for spec in self.inputs)
+        return f"<bridge.Model {self.program.module.name} ({inputs})>"
+
+
+def _signature_name(module: Module, name: str | None) -> str:
+    if name is not None and name not in module.signatures:
+        known = quote_all(module.signatures)
+        raise InvalidInput(f"{module.name} has no signature {quote(name)}. It has {known}.")
+    return next(iter(module.signatures)) if name is None else name
+
+
+def _spec(name: str, value: Value, shape: Shape | None = None) -> Spec:
+    if not isinstance(value.type, TensorType):
+        raise UnsupportedModel(
+            f"{quote(name)} is a {value.type}, and only numbers can enter or leave a model. "
+            "Cut the graph at numeric tensors with inputs= and outputs=."
+        )
+    sizes = (value.type.shape or ()) if shape is None else shape
+    return Spec(name, _public(sizes), value.type.dtype, value.type.quantization)
+
+
+def _public(shape: Sequence[Any]) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
+def _require_choice(what: str, given: Any, choices: Sequence[Any]) -> None:
+    if given not in choices:
+        raise InvalidInput(f"{what} must be one of {', '.join(map(repr, choices))}, not {given!r}.")

@@ -1,0 +1,39 @@
+"""Split a function in two, so that the second part can be compiled for what the first gives."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bridge.ir import Function, Node, Value
+from bridge.passes.cut import has_effects, needed_nodes
+
+
+def split(function: Function, position: int) -> tuple[Function, Function]:
+    """The nodes before `position`, and the rest. The first's outputs are the second's inputs.
+
+    Nodes that only compute constants or handles go to each part that needs them.
+    """
+    before, after = function.nodes[:position], function.nodes[position:]
+    varying, fixed = _varying(function, before)
+    rest, needed = needed_nodes([*fixed, *after], function.outputs, set(varying))
+    live = tuple(value for value in varying if value in needed)
+    first, _ = needed_nodes(before, live, set(function.inputs))
+    return replace(function, outputs=live, nodes=first), replace(function, inputs=live, nodes=rest)
+
+
+def is_first(function: Function, node: Node) -> bool:
+    """Whether only constants and handles are computed before the node."""
+    before = function.nodes[: function.nodes.index(node)]
+    return len(_varying(function, before)[1]) == len(before)
+
+
+def _varying(function: Function, nodes: list[Node]) -> tuple[dict[Value, None], list[Node]]:
+    """The values that depend on the inputs or the state, and the nodes that give the others."""
+    varying, handles, fixed = dict.fromkeys(function.inputs), set(), []
+    for node in nodes:
+        if has_effects(node) or any(v in varying or v in handles for v in node.operands):
+            varying.update(dict.fromkeys(node.outputs))
+        else:
+            fixed.append(node)
+            handles.update(value for value in node.outputs if value.is_handle)
+    return varying, fixed

@@ -1,0 +1,67 @@
+"""One entry point of a module as a pure function of its inputs and its state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bridge.errors import RunFailed
+from bridge.evaluator import Evaluator
+from bridge.evaluator.walk import Environment, Observer
+from bridge.ir import Module, Node, Signature, Value
+from lowerings.context import Context, Effects, Form, Target
+from lowerings.types import Array
+
+State = dict[str, Array]
+
+
+class Traced(NamedTuple):
+    outputs: list[Any]
+    effects: Effects
+    checks: list[tuple[Any, str]]
+    scopes: dict[str, Node]
+
+
+@dataclass(frozen=True)
+class Program:
+    module: Module
+    signature: Signature
+    target: Target
+    constants: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Inputs whose values are fixed, and which are therefore no longer arguments."""
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        pairs = zip(self.signature.input_names, self.signature.function.inputs, strict=True)
+        return {name: value for name, value in pairs if name not in self.constants}
+
+    def in_form(self, form: Form) -> Program:
+        return replace(self, target=replace(self.target, form=form))
+
+    def environment(self, arguments: Sequence[Any]) -> Environment:
+        named = dict(zip(self.inputs, arguments, strict=True)) | dict(self.constants)
+        pairs = zip(self.signature.input_names, self.signature.function.inputs, strict=True)
+        return {value: named[name] for name, value in pairs}
+
+    def __call__(
+        self,
+        arguments: Sequence[Any],
+        state: State,
+        interpreting: bool = False,
+        observe: Observer | None = None,
+    ) -> Traced:
+        ctx = Context(self.target, Effects(dict(state), np.zeros((), np.int32)), interpreting)
+        names = {value: name for name, value in self.inputs.items()}
+        evaluator = Evaluator(self.module.name, ctx, names)
+        with jax.enable_x64(True):
+            outputs = evaluator.run(self.signature.function, self.environment(arguments), observe)
+        return Traced(outputs, ctx.effects, ctx.checks, evaluator.scopes)
+
+    def failure(self, check: tuple[Any, str], sample: int | None = None) -> RunFailed:
+        place, message = check
+        which = "" if sample is None else f" on sample {sample}"
+        return RunFailed(f"{self.module.name} failed{which}\n  {place}: {place.node.op}: {message}")

@@ -1,0 +1,1 @@
+"""Compile a program for a device and run it, on one sample or on many."""

@@ -1,0 +1,57 @@
+"""A program compiled for one set of shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from bridge.program import Program, State
+from bridge.runtime.devices import Device
+from lowerings.types import Padded
+
+
+class Executable:
+    """Runs one sample."""
+
+    def __init__(
+        self, program: Program, device: Device, arguments: Sequence[Any], state: State
+    ) -> None:
+        self.program = program.in_form(device.form)
+        self.checks: list[tuple[Any, str]] = []
+        with jax.enable_x64(True):
+            self.compiled = device.compile(self.function, list(arguments), state)
+
+    def function(self, arguments: Sequence[Any], state: State) -> tuple[Any, State, Any]:
+        traced = self.program(arguments, state)
+        self.checks = traced.checks
+        fault = traced.effects.fault if traced.checks else None
+        return traced.outputs, traced.effects.variables, fault
+
+    def __call__(self, arguments: Sequence[Any], state: State) -> tuple[list[np.ndarray], State]:
+        with jax.enable_x64(True):
+            outputs, state, fault = self.compiled(list(arguments), state)
+        if fault is not None and (number := int(fault)):
+            raise self.program.failure(self.checks[number - 1])
+        return [to_numpy(output) for output in outputs], state
+
+
+def interpret(
+    program: Program, device: Device, arguments: Sequence[Any], state: State
+) -> tuple[list[np.ndarray], State]:
+    """Run op by op, for control flow whose shapes change as it goes."""
+    with jax.default_device(device.handle):
+        known = {name: np.asarray(x) for name, x in state.items()}
+        traced = program.in_form(device.form)(arguments, known, interpreting=True)
+    if number := int(traced.effects.fault):
+        raise program.failure(traced.checks[number - 1])
+    return [to_numpy(output) for output in traced.outputs], traced.effects.variables
+
+
+def to_numpy(output: Any) -> np.ndarray:
+    """An array of the true size, which the caller owns."""
+    if isinstance(output, Padded):
+        return np.array(np.asarray(output.data)[: int(output.size)])
+    return np.array(output)

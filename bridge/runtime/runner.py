@@ -1,0 +1,119 @@
+"""Keeps the executables of one program, and picks or builds the one for each call.
+
+XLA needs every shape before it compiles. A small input that decides one is made a constant. Any
+other value that does splits the program: the second part is compiled for what the first gave.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from bridge.errors import RunFailed
+from bridge.evaluator import ValueNeeded
+from bridge.ir import Function, Signature
+from bridge.passes.split import is_first, split
+from bridge.program import Program, State
+from bridge.runtime.batches import Batches, stack
+from bridge.runtime.devices import Device
+from bridge.runtime.executable import Executable, interpret
+
+Step = Callable[[Sequence[Any], State], tuple[list[np.ndarray], State]]
+Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]
+
+MAX_KEPT = 256
+"""How many executables one program keeps. The least recently used go first."""
+MAX_DECIDING_ELEMENTS = 32
+
+
+class Runner:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._step = functools.lru_cache(MAX_KEPT)(self._build_step)
+        self._batches = functools.lru_cache(MAX_KEPT)(self._build_batches)
+        self._specialised = functools.lru_cache(MAX_KEPT)(self._specialise)
+
+    def run(
+        self, device: Device, arguments: Sequence[Any], state: State
+    ) -> tuple[list[np.ndarray], State]:
+        step = self._step(device, _shapes(arguments), tuple(state), _shapes(state.values()))
+        return step(arguments, state)
+
+    def map(self, device: Device, arrays: Sequence[np.ndarray], state: State) -> list[np.ndarray]:
+        sample = tuple((x.shape[1:], x.dtype) for x in arrays)
+        if batches := self._batches(device, sample, tuple(state), _shapes(state.values())):
+            return batches(arrays, state)
+        rows = []
+        for k in range(len(arrays[0])):
+            try:
+                rows.append(self.run(device, [x[k, ...] for x in arrays], state)[0])
+            except RunFailed as error:
+                raise RunFailed(
+                    str(error).replace(" failed\n", f" failed on sample {k}\n", 1)
+                ) from None
+        outputs = self.program.signature.function.outputs
+        return [stack([row[k] for row in rows], value) for k, value in enumerate(outputs)]
+
+    def _build_batches(
+        self, device: Device, sample: Shapes, names: tuple[str, ...], state: Shapes
+    ) -> Batches | None:
+        try:
+            variables = dict(zip(names, _abstract(state), strict=True))
+            return Batches(self.program, device, _abstract(sample), variables)
+        except ValueNeeded:
+            return None
+
+    def _build_step(
+        self, device: Device, arguments: Shapes, names: tuple[str, ...], state: Shapes
+    ) -> Step:
+        abstract = _abstract(arguments)
+        try:
+            variables = dict(zip(names, _abstract(state), strict=True))
+            return Executable(self.program, device, abstract, variables)
+        except ValueNeeded as error:
+            node, deciding = error.node, error.inputs
+        sizes = {name: x.size for name, x in zip(self.program.inputs, abstract, strict=True)}
+        if deciding and all(sizes[name] <= MAX_DECIDING_ELEMENTS for name in deciding):
+            return functools.partial(self._run_specialised, device, frozenset(deciding))
+        function = self.program.signature.function
+        alone = is_first(function, node)
+        head, tail = split(function, function.nodes.index(node) + alone)
+        first = replace(self.program, signature=_renamed(self.program, head))
+        rest = Runner(replace(self.program, signature=_numbered(tail), constants={}))
+        start = functools.partial(interpret, first) if alone else Runner(first).run
+        return lambda arguments, state: rest.run(device, *start(device, arguments, state))
+
+    def _run_specialised(
+        self, device: Device, deciding: frozenset[str], arguments: Sequence[Any], state: State
+    ) -> tuple[list[np.ndarray], State]:
+        named = list(zip(self.program.inputs, arguments, strict=True))
+        key = tuple((k, x.shape, x.dtype, x.tobytes()) for k, x in named if k in deciding)
+        return self._specialised(key).run(device, [x for k, x in named if k not in deciding], state)
+
+    def _specialise(self, values: tuple[tuple[str, Any, np.dtype, bytes], ...]) -> Runner:
+        fixed = {k: np.frombuffer(raw, dtype).reshape(shape) for k, shape, dtype, raw in values}
+        return Runner(replace(self.program, constants={**self.program.constants, **fixed}))
+
+
+def _shapes(arrays: Any) -> Shapes:
+    return tuple([(x.shape, x.dtype) for x in arrays])
+
+
+def _abstract(shapes: Shapes) -> list[jax.ShapeDtypeStruct]:
+    return [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in shapes]
+
+
+def _numbered(function: Function) -> Signature:
+    inputs, outputs = (
+        tuple(map(str, range(len(end)))) for end in (function.inputs, function.outputs)
+    )
+    return Signature(function, inputs, outputs)
+
+
+def _renamed(program: Program, head: Function) -> Signature:
+    return replace(_numbered(head), input_names=program.signature.input_names)

@@ -1,0 +1,1 @@
+"""Writers turn a program into an artifact for another tool."""

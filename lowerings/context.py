@@ -1,0 +1,93 @@
+"""What a rule can see beyond its operands: the target, the model's state, and run-time checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from lowerings.errors import Unsupported
+from lowerings.types import Array, Type
+
+Form: TypeAlias = Literal["canonical", "cpu", "gpu", "tpu"]
+Kernels: TypeAlias = Literal["reference", "xnnpack"]
+Precision: TypeAlias = Literal["highest", "fast"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """`kernels` decides the answer. `form` decides only how it is computed."""
+
+    form: Form = "canonical"
+    kernels: Kernels = "reference"
+    precision: Precision = "highest"
+
+    @property
+    def dot_precision(self) -> lax.Precision:
+        return lax.Precision.HIGHEST if self.precision == "highest" else lax.Precision.DEFAULT
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Names a variable, whose value lasts between calls."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Region:
+    """A function attribute. Call it with arrays, quantized ones as codes; it returns a list."""
+
+    name: str
+    argument_types: Sequence[Type]
+    result_types: Sequence[Type]
+    forwarded: Sequence[int | None]
+    """For each result, the position of the argument that it merely repeats."""
+    call: Callable[[Sequence[Any]], list[Any]]
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        return self.call(arguments)
+
+
+class Effects(NamedTuple):
+    """All that ops change besides their results. A pytree, so that control flow can carry it."""
+
+    variables: dict[str, Array]
+    fault: Array
+    """0, or the number from 1 of the first check that failed."""
+
+
+@dataclass
+class Context:
+    target: Target
+    effects: Effects
+    interpreting: bool = False
+    """Every value is known, so control flow can be Python's."""
+    place: object = None
+    """The node being evaluated."""
+    checks: list[tuple[Any, str]] = field(default_factory=list)
+
+    def read(self, ref: Ref) -> Array:
+        if ref.name not in self.effects.variables:
+            raise Unsupported(f"the variable {ref.name!r} is read but never given a value.")
+        return self.effects.variables[ref.name]
+
+    def write(self, ref: Ref, value: Array) -> None:
+        self.effects = self.effects._replace(variables={**self.effects.variables, ref.name: value})
+
+    def require(self, ok: Any, message: str) -> None:
+        """Make `run` and `map` raise unless all of `ok` holds.
+
+        Lowered text and JAX callers cannot raise, so the rule must go on to give some result.
+        """
+        if not isinstance(ok, jax.core.Tracer) and np.all(np.asarray(ok)):
+            return
+        self.checks.append((self.place, message))
+        fault = self.effects.fault
+        fault = jnp.where((fault == 0) & ~jnp.all(ok), np.int32(len(self.checks)), fault)
+        self.effects = self.effects._replace(fault=fault)

@@ -1,0 +1,201 @@
+"""Convolution and matrix product, in the form that suits each target.
+
+Inputs are [batch, *spatial, channels] and weights [*spatial, in / groups, out]. The forms for
+the CPU follow what XLA does there: it has a fast library for dots and for ungrouped convolutions
+of more than 16 channels, and vectorizes an elementwise loop only along its last axis.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from lowerings.context import Target
+from lowerings.errors import Unsupported
+from lowerings.types import Array, is_float
+from lowerings.window import Window
+
+Finish: TypeAlias = Callable[[Array], Array]
+"""Elementwise work on the sums, whose last axis may hold several pixels: see `per_channel`."""
+
+LANES = 64
+"""A last axis this long keeps the CPU's vector units full."""
+
+
+def per_channel(values: Any, sums: Array) -> Any:
+    """Repeat a vector over channels so that it lines up with the last axis of `sums`."""
+    if values.ndim == 0 or values.shape[-1] in (1, sums.shape[-1]):
+        return values
+    return values.__array_namespace__().tile(values, sums.shape[-1] // values.shape[-1])
+
+
+def accumulator(x: Array) -> np.dtype:
+    """The type in which products of `x` are summed."""
+    if is_float(x.dtype):
+        return np.promote_types(x.dtype, np.float32)
+    return np.dtype(np.int32 if x.dtype.itemsize == 1 else np.int64)
+
+
+def matmul(x: Array, w: Array, target: Target) -> jax.Array:
+    """[..., k] by [k, n], summed in `accumulator(x)`."""
+    return lax.dot_general(
+        x,
+        w.astype(x.dtype),
+        (((x.ndim - 1,), (0,)), ((), ())),
+        precision=target.dot_precision if is_float(x.dtype) else None,
+        preferred_element_type=accumulator(x),
+    )
+
+
+def convolve(
+    x: Array, w: Array, window: Window, target: Target, finish: Finish, fill: int = 0
+) -> Array:
+    """finish(x * w), with x padded by `fill` and the sums in `accumulator(x)`."""
+    groups = group_count(x, w)
+    counts = window.output_sizes(x.shape)
+    if 0 in (*counts, *x.shape):
+        return finish(jnp.zeros((x.shape[0], *counts, w.shape[-1]), accumulator(x)))
+    static = all(isinstance(n, int) for n in x.shape[1:])
+    if target.form == "canonical" or (is_float(x.dtype) and (target.form != "cpu" or not static)):
+        return finish(_convolution(x, w, window, target, fill))
+    if groups > 1 and w.shape[-2] == 1:
+        return _depthwise(x, w, window, target, finish, fill)
+    if groups > 1:
+        parts = zip(jnp.split(x, groups, -1), _split(w, groups), strict=True)
+        sums = [convolve(a, b, window, target, lambda y: y, fill) for a, b in parts]
+        return finish(jnp.concatenate(sums, -1))
+    if target.form != "cpu" or not static or x.ndim != 4:
+        return finish(_patch_dot(x, w, window, target, fill))
+    return _dense_on_cpu(x, w, window, target, finish, fill)
+
+
+def group_count(x: Array, w: Array) -> int:
+    groups = x.shape[-1] // max(w.shape[-2], 1)
+    if groups == 0 or groups * w.shape[-2] != x.shape[-1] or w.shape[-1] % groups:
+        raise Unsupported(
+            f"a filter from {w.shape[-2]} to {w.shape[-1]} channels does not fit an input of "
+            f"{x.shape[-1]} channels."
+        )
+    return groups
+
+
+def _split(w: Array, groups: int) -> list[Array]:
+    size = w.shape[-1] // groups
+    return [w[..., g * size : (g + 1) * size] for g in range(groups)]
+
+
+def _convolution(x: Array, w: Array, window: Window, target: Target, fill: int) -> jax.Array:
+    pads = window.pads
+    if fill or not all(isinstance(low, int) for low, _ in pads):
+        x, pads = window.pad(x, fill), ((0, 0),) * len(pads)
+    if not is_float(x.dtype):
+        common = np.promote_types(x.dtype, w.dtype)
+        x, w = x.astype(common), w.astype(common)
+    spatial = "DHW"[-len(pads) :]
+    return lax.conv_general_dilated(
+        x,
+        w,
+        window.strides,
+        pads,
+        rhs_dilation=window.dilations,
+        dimension_numbers=(f"N{spatial}C", f"{spatial}IO", f"N{spatial}C"),
+        feature_group_count=group_count(x, w),
+        precision=target.dot_precision if is_float(x.dtype) else None,
+        preferred_element_type=accumulator(x),
+    )
+
+
+def _patch_dot(x: Array, w: Array, window: Window, target: Target, fill: int) -> jax.Array:
+    patches = lax.concatenate(list(window.taps(x, fill)), x.ndim - 1)
+    return matmul(patches, w.reshape(-1, w.shape[-1]), target)
+
+
+def _depthwise(
+    x: Array, w: Array, window: Window, target: Target, finish: Finish, fill: int
+) -> Array:
+    """A sum of shifted slices, about 100 times faster on the CPU than a grouped convolution."""
+    if x.shape[-1] == 1 or x.shape[-1] != w.shape[-1]:
+        x = jnp.repeat(x, w.shape[-1] // x.shape[-1], -1)
+    shape = (x.shape[0], *window.output_sizes(x.shape), x.shape[-1])
+    channels, wide = x.shape[-1], accumulator(x)
+    if channels < LANES and window.strides[-1] == 1 and isinstance(x.shape[-2], int):
+        # A row of pixels is one long vector, in which a neighbour lies `channels` further on.
+        x = window.pad(x, fill)
+        x = x.reshape(*x.shape[:-2], -1, 1)
+        dilations = (*window.dilations[:-1], window.dilations[-1] * channels)
+        window = replace(window, dilations=dilations, pads=((0, 0),) * len(window.pads))
+        taps = [lax.squeeze(tap, [-1]) for tap in window.taps(x, fill)]
+    else:
+        taps = list(window.taps(x, fill))
+    weights = w.astype(wide).reshape(-1, channels)
+    terms = (tap.astype(wide) * per_channel(weights[k], tap) for k, tap in enumerate(taps))
+    return _settle(finish(functools.reduce(lax.add, terms)), target).reshape(shape)
+
+
+def _dense_on_cpu(
+    x: Array, w: Array, window: Window, target: Target, finish: Finish, fill: int
+) -> Array:
+    shape = (x.shape[0], *window.output_sizes(x.shape), w.shape[-1])
+    pixels = _pixels_at_once(w, window, shape[2]) if not is_float(x.dtype) else 1
+    if pixels > 1:
+        x, w, window = _merge_pixels(x, w, window, fill, pixels)
+    patch_dot, convolution = (
+        functools.partial(form, w=w, window=window, target=target, fill=fill)
+        for form in (_patch_dot, _convolution)
+    )
+    if math.prod(window.sizes) == 1 or x.shape[-1] <= 16 or x.dtype not in (np.int8, np.float32):
+        sums = patch_dot(x)
+    elif is_float(x.dtype):
+        sums = convolution(x)
+    else:  # A JAX caller may yet compile this for a GPU, which gets integer convolutions wrong.
+        sums = lax.platform_dependent(x, cpu=convolution, default=patch_dot)
+    return _settle(finish(sums), target).reshape(shape)
+
+
+def _pixels_at_once(w: Array, window: Window, width: int) -> int:
+    """How many neighbouring outputs of a narrow layer to compute as the channels of one."""
+    if not isinstance(w, np.ndarray) or window.dilations[1] > 1:
+        return 1
+    if window.strides[1] > window.sizes[1]:
+        return 1
+    inputs, outputs = w.shape[-2:]
+    fits = [k for k in (2, 4, 8) if k * outputs <= LANES and k * inputs * window.strides[1] <= 32]
+    return max((k for k in fits if width % k == 0), default=1)
+
+
+def _merge_pixels(
+    x: Array, w: Array, window: Window, fill: int, pixels: int
+) -> tuple[Array, np.ndarray, Window]:
+    """The same convolution on a view of `x` that joins neighbours, giving `pixels` at a time.
+
+    The new weights hold zeros, so this is for integers: a float infinity would spread.
+    """
+    height, width, inputs, outputs = w.shape
+    stride = window.strides[1]
+    joined = pixels * stride
+    taps = -(-((pixels - 1) * stride + width) // joined)
+    merged = np.zeros((height, taps * joined, inputs, pixels, outputs), w.dtype)
+    for k in range(pixels):
+        merged[:, k * stride : k * stride + width, :, k] = w
+    columns = window.output_sizes(x.shape)[1] // pixels + taps - 1
+    left = window.pads[1][0]
+    pads = (window.pads[0], (left, columns * joined - x.shape[2] - left))
+    x = replace(window, pads=pads).pad(x, fill)
+    return (
+        x.reshape(*x.shape[:2], columns, joined * inputs),
+        merged.reshape(height, taps, joined * inputs, pixels * outputs),
+        Window((height, taps), (window.strides[0], 1), window.dilations, ((0, 0), (0, 0))),
+    )
+
+
+def _settle(y: Array, target: Target) -> Array:
+    """Keep a layer's loop in the shape chosen for it, and out of the next layer's many taps."""
+    return lax.optimization_barrier(y) if target.form == "cpu" else y

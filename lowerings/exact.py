@@ -1,0 +1,39 @@
+"""Operations whose bits would otherwise depend on the compiler or the device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from lowerings.types import Array, QArray
+
+
+def round_away(x: Array) -> Array:
+    """To the nearest integer, ties away from zero, like C's `round`."""
+    if isinstance(x, np.ndarray | np.generic):
+        whole = np.trunc(x)
+        with np.errstate(invalid="ignore"):
+            return whole + np.copysign(np.abs(x - whole) >= 0.5, x).astype(x.dtype)
+    return lax.round(x, lax.RoundingMethod.AWAY_FROM_ZERO)
+
+
+def divide(x: Array, divisor: Any) -> Array:
+    """A true division: XLA would multiply by the reciprocal of a constant."""
+    return x / lax.optimization_barrier(jnp.asarray(divisor, x.dtype))
+
+
+def clamp(x: Array, low: Any, high: Any) -> Array:
+    """min(max(x, low), high), in x's type."""
+    low, high = np.asarray(low, x.dtype), np.asarray(high, x.dtype)
+    if isinstance(x, np.ndarray | np.generic):
+        return np.minimum(np.maximum(x, low), high)
+    return lax.min(lax.max(x, jnp.broadcast_to(low, x.shape)), jnp.broadcast_to(high, x.shape))
+
+
+def lookup(table: np.ndarray, x: QArray) -> Array:
+    """Map each code through a table with an entry for each of `x.type.all_codes()`."""
+    index = x.codes.astype(np.int32) - np.int32(x.type.min)
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

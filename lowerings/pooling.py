@@ -1,0 +1,62 @@
+"""Sums and maxima over windows."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from lowerings.context import Target
+from lowerings.types import Array
+from lowerings.window import Window
+
+MAX_UNROLLED_TAPS = 25
+
+
+def window_sum(x: Array, window: Window, target: Target, fill: int = 0) -> Array:
+    if window.sizes == x.shape[1:-1] and not window.is_padded and max(window.dilations) == 1:
+        return jnp.sum(x, tuple(range(1, x.ndim - 1)), x.dtype, keepdims=True)
+    return _reduce(x, window, target, lax.add, 0, fill)
+
+
+def window_max(x: Array, window: Window, target: Target) -> Array:
+    lowest = jnp.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, jnp.integer) else -np.inf
+    return _reduce(x, window, target, lax.max, lowest, lowest)
+
+
+def window_count(shape: Sequence[int], window: Window) -> Array:
+    """How many elements of an undilated window lie inside the input, as int32 [*spatial, 1]."""
+    if not window.is_padded:
+        return jnp.asarray(math.prod(window.sizes), np.int32)
+    count: Any = np.int32(1)
+    xp: Any = np if all(isinstance(n, int) for n in shape[1:-1]) else jnp
+    for axis, outputs in enumerate(window.output_sizes(shape)):
+        start = xp.arange(outputs) * window.strides[axis] - window.pads[axis][0]
+        inside = xp.minimum(start + window.sizes[axis], shape[axis + 1]) - xp.maximum(start, 0)
+        count = count[..., None] * inside.astype(np.int32)
+    return count[..., None]
+
+
+def _reduce(
+    x: Array, window: Window, target: Target, op: Callable[..., Any], identity: Any, fill: Any
+) -> Array:
+    unrolled = target.form == "cpu" and math.prod(window.sizes) <= MAX_UNROLLED_TAPS
+    if unrolled and 0 not in window.output_sizes(x.shape):
+        return functools.reduce(op, window.taps(x, fill))
+    pads = window.pads
+    if fill != identity:
+        x, pads = window.pad(x, fill), ((0, 0),) * len(pads)
+    return lax.reduce_window(
+        x,
+        np.asarray(identity, x.dtype),
+        op,
+        (1, *window.sizes, 1),
+        (1, *window.strides, 1),
+        ((0, 0), *pads, (0, 0)),
+        window_dilation=(1, *window.dilations, 1),
+    )

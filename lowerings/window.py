@@ -1,0 +1,75 @@
+"""The geometry that convolution and pooling share. Arrays are [batch, *spatial, channels]."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from lowerings.errors import Unsupported
+from lowerings.types import Array
+
+Padding: TypeAlias = Literal["SAME", "VALID"]
+
+
+@dataclass(frozen=True)
+class Window:
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def over(
+        cls,
+        shape: Sequence[int],
+        sizes: Sequence[int],
+        strides: Sequence[int],
+        padding: Padding,
+        dilations: Sequence[int] | None = None,
+    ) -> Window:
+        """The window on an input of `shape`. SAME puts an odd element of padding at the end."""
+        dilations = dilations or [1] * len(sizes)
+        if len(shape) != len(sizes) + 2:
+            raise Unsupported(f"the input must have rank {len(sizes) + 2}, but is {list(shape)}.")
+        if min(*sizes, *strides, *dilations) < 1:
+            raise Unsupported("window sizes, strides and dilations must be positive.")
+        pads = []
+        for n, size, stride, dilation in zip(shape[1:-1], sizes, strides, dilations, strict=True):
+            needed = jax.core.max_dim((size - 1) * dilation - (n - 1) % stride, 0)
+            pads.append((needed // 2, needed - needed // 2) if padding == "SAME" else (0, 0))
+        return cls(tuple(sizes), tuple(strides), tuple(dilations), tuple(pads))
+
+    @property
+    def is_padded(self) -> bool:
+        return any(pad != (0, 0) for pad in self.pads)
+
+    def output_sizes(self, shape: Sequence[int]) -> list[int]:
+        axes = zip(shape[1:-1], self.sizes, self.strides, self.dilations, self.pads, strict=True)
+        return [
+            jax.core.max_dim((n + sum(pad) - (size - 1) * dilation - 1) // stride + 1, 0)
+            for n, size, stride, dilation, pad in axes
+        ]
+
+    def pad(self, x: Array, fill: Any) -> Array:
+        if not self.is_padded:
+            return x
+        widths = [(0, 0, 0), *((low, high, 0) for low, high in self.pads), (0, 0, 0)]
+        return lax.pad(x, jnp.asarray(fill, x.dtype), widths)
+
+    def taps(self, x: Array, fill: Any) -> Iterator[jax.Array]:
+        """For each element of the window in row-major order, what it sees at every position."""
+        counts = self.output_sizes(x.shape)
+        x = self.pad(x, fill)
+        for offsets in itertools.product(*map(range, self.sizes)):
+            starts = [k * dilation for k, dilation in zip(offsets, self.dilations, strict=True)]
+            axes = zip(starts, counts, self.strides, strict=True)
+            stops = [start + (n - 1) * stride + 1 for start, n, stride in axes]
+            yield lax.slice(
+                x, [0, *starts, 0], [x.shape[0], *stops, x.shape[-1]], [1, *self.strides, 1]
+            )

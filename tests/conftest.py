@@ -1,0 +1,28 @@
+import os
+import zlib
+
+import numpy as np
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+DRAWS = 3 * int(os.environ.get("BRIDGE_DRAWS", "1"))
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(params=range(DRAWS))
+def draw(rng):
+    """Makes a property test: it runs several times, each with another generator."""
+    return rng
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "draw" in item.fixturenames:
+            item.add_marker(pytest.mark.property)
