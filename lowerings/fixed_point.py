@@ -1,15 +1,15 @@
 """Fixed-point arithmetic on int32, with the roundings of gemmlowp that LiteRT inherits.
 
-Qm.n means m integer bits and n fraction bits. Every function gives NumPy for NumPy, so one
-formula serves both for a table on the host and for the device.
+Qm.n means m integer bits and n fraction bits. With `width=16`, 16-bit numbers are held in int32.
+Every function gives NumPy for NumPy, so one formula serves for host tables and for the device.
 """
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -36,10 +36,10 @@ class Multiplier(NamedTuple):
         return cls(np.asarray(mantissa * kept, np.int32), np.asarray(exponent * kept, np.int32))
 
 
-def high_multiply(a: Array, b: Any) -> Array:
-    """a * b / 2^31, ties towards +inf. The factors must not both be -2^31."""
+def high_multiply(a: Array, b: Any, width: int = 32) -> Array:
+    """a * b / 2^(width - 1), ties towards +inf. The factors must not both be the lowest number."""
     b = np.int64(b) if isinstance(b, int) else b.astype(np.int64)
-    return ((a.astype(np.int64) * b + 2**30) >> 31).astype(np.int32)
+    return ((a.astype(np.int64) * b + 2 ** (width - 2)) >> (width - 1)).astype(np.int32)
 
 
 def shift_right_away(x: Array, bits: Any) -> Array:
@@ -49,8 +49,21 @@ def shift_right_away(x: Array, bits: Any) -> Array:
     return (x >> bits) + ((x & mask) > (mask >> 1) + (x < 0)).astype(np.int32)
 
 
-def shift_left_saturating(x: Array, bits: int) -> Array:
-    return clamp(x.astype(np.int64) << bits, -INT32_MAX - 1, INT32_MAX).astype(np.int32)
+def shift_left_saturating(x: Array, bits: Any, width: int = 32) -> Array:
+    limit = 2 ** (width - 1)
+    return clamp(x.astype(np.int64) << bits, -limit, limit - 1).astype(np.int32)
+
+
+def leading_zeros(x: Array) -> Array:
+    """Of an int32."""
+    if isinstance(x, np.ndarray | np.generic):
+        return (32 - np.frexp(x.astype(np.uint32).astype(np.float64))[1]).astype(np.int32)
+    return lax.clz(x)
+
+
+def fixed(real: float, integer_bits: int = 0, width: int = 32) -> int:
+    """A constant. One of 16 bits is the one of 32, rounded again."""
+    return int(round_away(np.asarray(round(real * 2 ** (31 - integer_bits)) / 2 ** (32 - width))))
 
 
 def multiply(x: Array, m: Multiplier) -> Array:
@@ -59,6 +72,12 @@ def multiply(x: Array, m: Multiplier) -> Array:
         x = x << np.maximum(m.exponent, 0)
     x = high_multiply(x, m.mantissa)
     return shift_right_away(x, np.maximum(-m.exponent, 0)) if (m.exponent < 0).any() else x
+
+
+def multiply_varying(x: Array, mantissa: Array, exponent: Array) -> Array:
+    """`multiply`, for a multiplier that is not known until run time."""
+    left, right = clamp(exponent, 0, 31), clamp(-exponent, 0, 31)
+    return shift_right_away(high_multiply(x << left, mantissa), right)
 
 
 def rescale(x: Array, m: Multiplier, zero_point: int, low: int, high: int, bound: int) -> Array:
@@ -81,43 +100,48 @@ def rescale(x: Array, m: Multiplier, zero_point: int, low: int, high: int, bound
     return clamp(y + np.int32(zero_point) if zero_point else y, low, high)
 
 
-def exp_of_negative(x: Array, integer_bits: int) -> Array:
-    """exp(x) in Q0.31, for x <= 0 with `integer_bits` integer bits, at most 5."""
+def exp_of_negative(x: Array, integer_bits: int, width: int = 32) -> Array:
+    """exp(x) with no integer bits, for x <= 0 with `integer_bits` of them."""
     xp = x.__array_namespace__()
-    fraction_bits = 31 - integer_bits
+    times, constant = partial(high_multiply, width=width), partial(fixed, width=width)
+    fraction_bits, one = width - 1 - integer_bits, np.int32(2 ** (width - 1) - 1)
     quarter = 1 << (fraction_bits - 2)
     within_quarter = (x & (quarter - 1)) - quarter
     quarters = within_quarter - x
 
     # A Taylor polynomial of degree four about -1/8 covers [-1/4, 0).
-    t = (within_quarter << integer_bits) + (1 << 28)
-    t2 = high_multiply(t, t)
-    t3, t4 = high_multiply(t2, t), high_multiply(t2, t2)
-    tail = shift_right_away(high_multiply(shift_right_away(t4, 2) + t3, _q31(1 / 3)) + t2, 1)
-    centre = _q31(math.exp(-1 / 8))
-    y = centre + high_multiply(t + tail, centre)
+    t = (within_quarter << integer_bits) + constant(1 / 8)
+    t2 = times(t, t)
+    t3, t4 = times(t2, t), times(t2, t2)
+    tail = shift_right_away(times(shift_right_away(t4, 2) + t3, constant(1 / 3)) + t2, 1)
+    centre = constant(math.exp(-1 / 8))
+    y = xp.minimum(centre + times(t + tail, centre), one)
 
-    for power in range(-2, integer_bits):
+    for power in range(-2, min(integer_bits, 5)):
         present = (quarters & (1 << (fraction_bits + power))) != 0
-        y = xp.where(present, high_multiply(y, _q31(math.exp(-(2.0**power)))), y)
-    return xp.where(x == 0, np.int32(INT32_MAX), y)
+        y = xp.where(present, times(y, constant(math.exp(-(2.0**power)))), y)
+    if integer_bits > 5:
+        y = xp.where(x < -32 << fraction_bits, np.int32(0), y)
+    return xp.where(x == 0, one, y)
 
 
-def two_over_one_plus(x: Array) -> Array:
-    """2 / (1 + x) in Q2.29, for x in [0, 1) in Q0.31, by three Newton steps."""
-    half = ((x.astype(np.int64) + 2**31) >> 1).astype(np.int32)
-    y = round(48 / 17 * 2**29) + high_multiply(half, round(-32 / 17 * 2**29))
+def two_over_one_plus(x: Array, width: int = 32) -> Array:
+    """2 / (1 + x) with two integer bits, for x in [0, 1) with none, by three Newton steps."""
+    times = partial(high_multiply, width=width)
+    constant = partial(fixed, integer_bits=2, width=width)
+    half = ((x.astype(np.int64) + 2 ** (width - 1)) >> 1).astype(np.int32)
+    y = constant(48 / 17) + times(half, constant(-32 / 17))
     for _ in range(3):
-        y = y + shift_left_saturating(high_multiply(y, (1 << 29) - high_multiply(half, y)), 2)
+        y = y + shift_left_saturating(times(y, constant(1) - times(half, y)), 2, width)
     return y
+
+
+def one_over_one_plus(x: Array, width: int = 32) -> Array:
+    """1 / (1 + x) for x in [0, 1), both with no integer bits."""
+    return shift_left_saturating(two_over_one_plus(x, width), 1, width)
 
 
 def reciprocal(x: Array, integer_bits: int) -> tuple[Array, Array]:
     """(r, n) with 1 / x = r / 2^n and r in Q0.31, for x > 0."""
-    zeros = lax.clz(jnp.asarray(x))
-    fraction = (x << zeros) & INT32_MAX
-    return shift_left_saturating(two_over_one_plus(fraction), 1), integer_bits - zeros
-
-
-def _q31(real: float) -> int:
-    return round(real * 2**31)
+    zeros = leading_zeros(x)
+    return one_over_one_plus((x << zeros) & INT32_MAX), integer_bits - zeros
