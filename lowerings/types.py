@@ -70,20 +70,35 @@ class QType:
         return np.arange(self.min, self.max + 1, dtype=np.int32)
 
     def parameters(self, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Scales and int32 zero points that broadcast against a tensor of this shape."""
+        """Scales and int32 zero points that broadcast against a tensor of this shape.
+
+        For blocks they are as large as the tensor, which `dequantize` avoids.
+        """
 
         def spread(values: np.ndarray) -> np.ndarray:
             if self.axis is not None:
                 return values.reshape(-1, *[1] * (len(shape) - 1 - self.axis))
-            for axis, size in enumerate(self.block_shape or ()):
-                values = values.repeat(size, axis)
-            return values
+            return self._over_blocks(values, shape) if self.block_shape else values
 
         return spread(self.scales), spread(self.zero_points.astype(np.int32))
 
     def dequantize(self, codes: Array) -> Array:
-        scales, zero_points = self.parameters(codes.shape)
-        return (codes.astype(np.int32) - zero_points).astype(np.float32) * scales.astype(np.float32)
+        if self.block_shape and not isinstance(codes, np.ndarray):
+            centered = codes.astype(np.int32)
+            if self.zero_points.any():
+                zero_points = jnp.asarray(self.zero_points.astype(np.int32))
+                centered -= self._over_blocks(zero_points, codes.shape)
+            scales = self._over_blocks(jnp.asarray(self.scales, np.float32), codes.shape)
+            return centered.astype(np.float32) * scales
+        scales, offsets = self.parameters(codes.shape)
+        return (codes.astype(np.int32) - offsets).astype(np.float32) * scales.astype(np.float32)
+
+    def _over_blocks(self, values: Any, shape: Sequence[int]) -> Any:
+        """Repeat each block's value. The last block along an axis may be cut short."""
+        for axis, size in enumerate(self.block_shape or ()):
+            if size > 1 and values.shape[axis] > 1:
+                values = values.repeat(size, axis)[(*[slice(None)] * axis, slice(shape[axis]))]
+        return values
 
     def _single(self, values: np.ndarray) -> np.ndarray:
         if values.ndim:

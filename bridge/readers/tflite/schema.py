@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import mmap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+
+from bridge.text import quote
 
 T = TypeVar("T")
 
@@ -24,6 +26,12 @@ class File:
     model: Any
     """The unpacked `ModelT`, whose vectors are views of `data`."""
     folder: Path | None
+    neighbours: dict[str, np.ndarray] = field(default_factory=dict)
+    """The files of external buffers that are mapped so far, by the model's names for them."""
+
+    @functools.cached_property
+    def external_buffers(self) -> dict[int, Any]:
+        return {buffer.id: buffer for buffer in items(self.model.externalBuffers)}
 
     def bytes_at(self, offset: int, size: int) -> np.ndarray:
         if offset + size > len(self.data):
@@ -44,6 +52,10 @@ def at(vector: Sequence[T] | None, index: int, what: str) -> T:
 
 def text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="backslashreplace")
+
+
+def called(tensor: Any) -> str:
+    return f"the tensor {quote(text(tensor.name))}"
 
 
 @functools.cache

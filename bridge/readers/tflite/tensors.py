@@ -11,9 +11,12 @@ from ai_edge_litert import schema_py_generated as schema
 
 from bridge.errors import UnsupportedModel
 from bridge.ir import Stored
-from bridge.readers.tflite.schema import Damaged, File, at, enum_names, items, text
-from bridge.text import quote
-from lowerings.types import OpaqueType, QType, TensorType, Type
+from bridge.readers.tflite.buffers import tensor_bytes
+from bridge.readers.tflite.packed import Packed, bits_of
+from bridge.readers.tflite.quantization import quantization
+from bridge.readers.tflite.schema import Damaged, File, at, called, enum_names, items
+from bridge.readers.tflite.sparse import Sparse, sparse_levels
+from lowerings.types import OpaqueType, TensorType, Type
 
 _OPAQUE = {
     schema.TensorType.STRING: OpaqueType("string"),
@@ -33,58 +36,51 @@ def element_type(code: int) -> np.dtype:
 def tensor_type(tensor: Any, graph: Any, file: File) -> Type:
     if tensor.type in _OPAQUE:
         return _OPAQUE[tensor.type]
+
+    def constant(index: int) -> np.ndarray:
+        other = at(graph.tensors, index, "tensor")
+        data = None if other.type in _OPAQUE else _data(other, file)
+        if data is None:
+            raise UnsupportedModel(f"{called(tensor)} has a quantization that is not constant.")
+        return _on_host(data)
+
     dtype = element_type(tensor.type)
     sizes = items(tensor.shapeSignature) or items(tensor.shape)
     shape = tuple(None if size < 0 else size for size in sizes)
-    return TensorType(shape, dtype, _quantization(tensor, dtype))
+    return TensorType(shape, dtype, quantization(tensor, dtype, constant))
 
 
 def tensor_data(tensor: Any, type: Type, file: File) -> np.ndarray | Stored | None:
     """A constant's value, as a view of the file. None for any other tensor."""
-    if not isinstance(type, TensorType):
+    return _data(tensor, file) if isinstance(type, TensorType) else None
+
+
+def _data(tensor: Any, file: File) -> np.ndarray | Packed | Sparse | None:
+    raw, shape = tensor_bytes(tensor, file), tuple(items(tensor.shape))
+    if raw is None and not tensor.sparsity:
         return None
-    if tensor.externalBuffer or tensor.sparsity:
-        raise UnsupportedModel(f"{_called(tensor)} is sparse or is stored in another file.")
-    raw = _buffer(tensor, file)
-    if raw is None:
-        return None
-    shape = items(tensor.shape)
-    size = math.prod(shape) * type.dtype.itemsize
-    if min(shape, default=0) < 0 or raw.size < size:
-        raise Damaged(f"{_called(tensor)} is {type} but has {raw.size} bytes")
-    return raw[:size].view(type.dtype).reshape(shape)
+    if min(shape, default=0) < 0:
+        raise Damaged(f"{called(tensor)} is a constant with a negative size")
+    if tensor.sparsity:
+        levels, count = sparse_levels(tensor, shape)
+        if raw is None and count:
+            return None
+        return Sparse(_on_host(_elements(tensor, raw, (count,))), levels, shape)
+    return _elements(tensor, raw, shape)
 
 
-def _buffer(tensor: Any, file: File) -> np.ndarray | None:
-    if tensor.buffer == 0:
-        return None
-    buffer = at(file.model.buffers, tensor.buffer, "buffer")
-    if buffer.offset > 1:
-        return file.bytes_at(buffer.offset, buffer.size)
-    return buffer.data if buffer.data is not None and len(buffer.data) else None
+def _elements(tensor: Any, raw: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | Packed:
+    dtype = element_type(tensor.type)
+    raw = np.zeros(0, np.uint8) if raw is None else raw
+    size = -(-math.prod(shape) * bits_of(dtype) // 8)
+    if raw.size < size:
+        raise Damaged(f"{called(tensor)} is {TensorType(shape, dtype)} but has {raw.size} bytes")
+    if bits_of(dtype) < 8:
+        return Packed(raw[:size], dtype, shape)
+    return raw[:size].view(dtype).reshape(shape)
 
 
-def _quantization(tensor: Any, dtype: np.dtype) -> QType | None:
-    stored = tensor.quantization
-    if stored is None or "int" not in dtype.name:
-        return None
-    if stored.details is not None:
-        raise UnsupportedModel(f"{_called(tensor)} has a quantization that bridge cannot read.")
-    if stored.scale is None or not stored.scale.size:
-        return None
-    scales = stored.scale
-    zero_points = np.array(items(stored.zeroPoint) or [0], np.int64)
-    if zero_points.size not in (1, scales.size) or not np.all(np.isfinite(scales) & (scales >= 0)):
-        raise Damaged(f"{_called(tensor)} has impossible scales or zero points")
-    if scales.size == 1:
-        return QType.per_tensor(dtype, scales[0], zero_points[0])
-    shape = items(tensor.shape)
-    # An early converter gave a bias the quantized dimension of its filter.
-    axis = 0 if len(shape) == 1 else stored.quantizedDimension
-    if at(shape, axis, "quantized dimension") != scales.size:
-        raise Damaged(f"{_called(tensor)} has {scales.size} scales for {shape[axis]} channels")
-    return QType(dtype, scales, np.broadcast_to(zero_points, scales.shape), axis)
-
-
-def _called(tensor: Any) -> str:
-    return f"the tensor {quote(text(tensor.name))}"
+def _on_host(data: np.ndarray | Packed | Sparse) -> np.ndarray:
+    if isinstance(data, Packed):
+        return data.on_host()
+    return data.load() if isinstance(data, Sparse) else data
