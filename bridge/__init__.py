@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bridge.checker import Report, check
     from bridge.model import Model, load
     from bridge.specs import Spec
+    from bridge.summary import inspect, ops
     from lowerings import rule
 
 __all__ = [
@@ -34,7 +35,9 @@ __all__ = [
     "Spec",
     "UnsupportedModel",
     "check",
+    "inspect",
     "load",
+    "ops",
     "rule",
 ]
 
@@ -43,7 +46,9 @@ _HOMES = {
     "Report": "bridge.checker",
     "Spec": "bridge.specs",
     "check": "bridge.checker",
+    "inspect": "bridge.summary",
     "load": "bridge.model",
+    "ops": "bridge.summary",
     "rule": "lowerings",
 }
 

@@ -82,10 +82,10 @@ class Model:
         fixed = {k: np.array(specs.conform(every[k], v)) for k, v in (constants or {}).items()}
 
         self.inputs = tuple(spec for name, spec in every.items() if name not in fixed)
-        self.program = Program(module, entry, store.target, fixed)
+        self.program = Program(module, entry, store.target, fixed, store.frozen)
         self._declared_outputs = tuple(map(_spec, entry.output_names, entry.function.outputs))
         self._store = store
-        self._runner = Runner(self.program)
+        self.runner = Runner(self.program)
 
     @functools.cached_property
     def outputs(self) -> tuple[Spec, ...]:
@@ -133,9 +133,9 @@ class Model:
         if store.initial:
             with store.lock:
                 state = store.current or store.initial
-                results, store.current = self._runner.run(where, arguments, state)
+                results, store.current = self.runner.run(where, arguments, state)
         else:
-            results, _ = self._runner.run(where, arguments, {})
+            results, _ = self.runner.run(where, arguments, {})
         return dict(zip(self.program.signature.output_names, results, strict=True))
 
     def map(self, inputs: Mapping[str, Any], device: str = "cpu") -> dict[str, np.ndarray]:
@@ -145,7 +145,7 @@ class Model:
         """
         where = devices.find(device)
         arrays = [np.asarray(x) for x in specs.in_order(self.inputs, inputs, samples=True)]
-        results = self._runner.map(where, arrays, self._store.initial)
+        results = self.runner.map(where, arrays, self._store.initial)
         return dict(zip(self.program.signature.output_names, results, strict=True))
 
     def __call__(self, *inputs: Any) -> Any:

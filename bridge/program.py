@@ -33,6 +33,8 @@ class Program:
     target: Target
     constants: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Inputs whose values are fixed, and which are therefore no longer arguments."""
+    frozen: Mapping[str, Array] = field(default_factory=dict)
+    """Variables that never change."""
 
     @property
     def inputs(self) -> dict[str, Value]:
@@ -54,12 +56,24 @@ class Program:
         interpreting: bool = False,
         observe: Observer | None = None,
     ) -> Traced:
-        ctx = Context(self.target, Effects(dict(state), np.zeros((), np.int32)), interpreting)
+        effects = Effects(dict(state), np.zeros((), np.int32))
+        ctx = Context(self.target, effects, interpreting, frozen=self.frozen)
         names = {value: name for name, value in self.inputs.items()}
         evaluator = Evaluator(self.module.name, ctx, names)
         with jax.enable_x64(True):
             outputs = evaluator.run(self.signature.function, self.environment(arguments), observe)
         return Traced(outputs, ctx.effects, ctx.checks, evaluator.scopes)
+
+    def interpret(
+        self, arguments: Sequence[Any], state: State, observe: Observer | None = None
+    ) -> Traced:
+        """Run op by op, with every value known. Slow, but any shape may depend on the data."""
+        known: State = {name: np.asarray(x) for name, x in state.items()}
+        with jax.ensure_compile_time_eval():
+            traced = self(arguments, known, True, observe)
+        if number := int(traced.effects.fault):
+            raise self.failure(traced.checks[number - 1])
+        return traced
 
     def failure(self, check: tuple[Any, str], sample: int | None = None) -> RunFailed:
         place, message = check

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 
 import numpy as np
 
-from bridge.ir import Module
-from bridge.program import State
+from bridge.evaluator import find_problems, refusal
+from bridge.ir import Module, Signature
+from bridge.passes.variables import assignments, initializers
+from bridge.program import Program, State
 from lowerings.context import Target
+from lowerings.tfl.variables import assigned_flag
+from lowerings.types import TensorType
 
 
 class Store:
@@ -20,6 +23,24 @@ class Store:
         self.lock = threading.Lock()
         self.current: State | None = None
 
-    @functools.cached_property
-    def initial(self) -> State:
-        return {v.name: np.array(v.initial) for v in self.module.variables}
+        roots = [signature.function for signature in module.signatures.values()]
+        values: State = {v.name: v.initial for v in module.variables}
+        for function in initializers(roots):
+            if problems := find_problems([function], target.kernels):
+                raise refusal(module.name, problems)
+            names = tuple(value.name for value in function.outputs)
+            program = Program(module, Signature(function, (), names), target)
+            values = program.interpret([], values).effects.variables
+
+        assigned = dict(pair for function in roots for pair in assignments(function))
+        changing = {v.name for v in module.variables} | {ref.name for ref in assigned if ref}
+        self.frozen: State = {
+            name: x for name, x in values.items() if name not in changing and None not in assigned
+        }
+        """Variables that keep their first value. They are weights, not state."""
+        self.initial: State = {k: np.array(x) for k, x in values.items() if k not in self.frozen}
+        for ref, value in assigned.items():
+            if ref and ref.name not in values and isinstance(value.type, TensorType):
+                shape = [1 if size is None else size for size in value.type.shape or ()]
+                self.initial[ref.name] = np.zeros(shape, value.type.dtype)
+                self.initial[assigned_flag(ref).name] = np.zeros((), bool)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -48,10 +48,15 @@ class Region:
     result_types: Sequence[Type]
     forwarded: Sequence[int | None]
     """For each result, the position of the argument that it merely repeats."""
-    call: Callable[[Sequence[Any]], list[Any]]
+    is_pure: bool
+    """It changes no state."""
+    call: Callable[[Sequence[Any], Sequence[int] | None], list[Any]]
+    """Takes the arguments and the positions of the results wanted, or None for the whole region."""
+    sources: Callable[[Iterable[int]], frozenset[int] | None]
+    """The arguments that the results at these positions depend on. None if state matters too."""
 
     def __call__(self, *arguments: Any) -> list[Any]:
-        return self.call(arguments)
+        return self.call(arguments, None)
 
 
 class Effects(NamedTuple):
@@ -71,8 +76,12 @@ class Context:
     place: object = None
     """The node being evaluated."""
     checks: list[tuple[Any, str]] = field(default_factory=list)
+    frozen: Mapping[str, Array] = field(default_factory=dict)
+    """Variables that never change."""
 
     def read(self, ref: Ref) -> Array:
+        if ref.name in self.frozen:
+            return self.frozen[ref.name]
         if ref.name not in self.effects.variables:
             raise Unsupported(f"the variable {ref.name!r} is read but never given a value.")
         return self.effects.variables[ref.name]

@@ -39,10 +39,14 @@ class LiteRT:
         fetch: Sequence[int],
         subgraph: int = 0,
         keep_all: bool = False,
+        cut: tuple[list[int], ...] | None = None,
     ) -> list[list[Any]]:
-        """The tensors numbered `fetch` after each of several consecutive calls."""
+        """The tensors numbered `fetch` after each of several consecutive calls.
+
+        `cut` gives the subgraph other inputs, outputs and operators, by their numbers.
+        """
         model = source if isinstance(source, bytes) else str(source)
-        request = (model, RESOLVERS[kernels], subgraph, list(calls), list(fetch), keep_all)
+        request = (model, RESOLVERS[kernels], subgraph, list(calls), list(fetch), keep_all, cut)
         with self._lock:
             try:
                 pickle.dump(request, self._child.stdin)

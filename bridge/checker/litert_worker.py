@@ -9,10 +9,13 @@ from __future__ import annotations
 import os
 import pickle
 import sys
+from pathlib import Path
 from typing import Any
 
+import flatbuffers
 import ml_dtypes  # noqa: F401  (registers bfloat16 with NumPy)
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
@@ -23,8 +26,11 @@ def run(
     calls: list[dict[int, np.ndarray]],
     fetch: list[int],
     keep_all: bool,
+    cut: tuple[list[int], ...] | None,
 ) -> list[list[np.ndarray | None]]:
     """Consecutive calls on a fresh interpreter. Tensors go by their index in the subgraph."""
+    if cut:
+        source = _rewritten(source, subgraph, *cut)
     interpreter = Interpreter(
         **{"model_content" if isinstance(source, bytes) else "model_path": source},
         experimental_op_resolver_type=OpResolverType[resolver],
@@ -44,6 +50,25 @@ def run(
         inner.Invoke(subgraph)
         results.append([_tensor(inner, index, subgraph, keep_all) for index in fetch])
     return results
+
+
+def _rewritten(
+    source: str | bytes, subgraph: int, inputs: list[int], outputs: list[int], kept: list[int]
+) -> bytes:
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    model = schema.ModelT.InitFromPackedBuf(data, 0)
+    graph = model.subgraphs[subgraph]
+    graph.inputs, graph.outputs, model.signatureDefs, model.metadata = inputs, outputs, None, None
+    graph.operators = [graph.operators[k] for k in kept]
+    for k in inputs:
+        graph.tensors[k].buffer = 0
+    for buffer in model.buffers:
+        if buffer.offset > 1:
+            buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def _tensor(inner: Any, index: int, subgraph: int, optional: bool) -> np.ndarray | None:

@@ -40,7 +40,7 @@ def apply(
         if (results := _symbolic(rule, node, operands, attributes, ctx)) is not None:
             return results
         known = False
-    if not (known and (ctx.interpreting or _stays_small(node, operands))):
+    if not (ctx.interpreting or (known and _stays_small(node, operands))):
         return _call(rule, node, operands, attributes, ctx)
     with jax.ensure_compile_time_eval():
         results = _call(rule, node, operands, attributes, ctx)
@@ -84,7 +84,7 @@ def _call(
 def _argument(parameter: Operand, value: Value | None, x: Any) -> Any:
     if value is None or isinstance(x, Ref):
         return x
-    if Kind.OPAQUE in parameter.kind:
+    if Kind.OPAQUE in parameter.kind and not isinstance(x, Padded):
         return x
     if isinstance(x, Padded):
         raise NeedsValue(f"the size of `{parameter.name}` depends on the data")

@@ -15,6 +15,14 @@ from lowerings.registry import Rule
 from lowerings.types import OpaqueType
 
 STRING = OpaqueType("string")
+STRING_OPS = (
+    "tfl.hashtable",
+    "tfl.hashtable_find",
+    "tfl.hashtable_import",
+    "tfl.hashtable_size",
+    "tfl.skip_gram",
+)
+"""Every form of these that LiteRT has takes or gives strings."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,8 @@ def _few(indices: list[int]) -> str:
 def _reasons(node: Node, function: Function, kernels: Kernels) -> Iterator[str]:
     if strings := [v.name for v in (*node.operands, *node.outputs) if v.type == STRING]:
         yield f"XLA has no strings, and it uses {quote_all(strings)}.\n{_way_round(function)}"
+    elif node.op in STRING_OPS:
+        yield f"XLA has no strings, and LiteRT's tables all hold them.\n{_way_round(function)}"
     elif node.op not in registry.RULES:
         yield f"No rule for this op.\nRegister one with @bridge.rule({quote(node.op)})."
     elif rules := rules_for(node, kernels):
@@ -104,4 +114,5 @@ def _way_round(function: Function) -> str:
     cuts += [f"outputs=[{quote_all(ends)}]"] * bool(ends)
     if not cuts:
         return "No numeric tensor lies before or after the strings, so there is nowhere to cut."
-    return f"Cut the graph there: bridge.load(..., {' or '.join(cuts)})."
+    call = f"bridge.load(..., {' or '.join(cuts)})"
+    return f"Cut the graph there: {call}, or --cut-input and --cut-output."

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from bridge.errors import BridgeError
 from bridge.evaluator.apply import OperandNeeded, apply, to_array
 from bridge.evaluator.problems import Place, Problem, ValueNeeded, describe, refusal, rules_for
 from bridge.ir import Function, Node, Value
-from bridge.passes.cut import needed_nodes
+from bridge.passes.cut import has_effects, needed_nodes, pure_part, uses_state
 from bridge.text import quote, quote_all
 from lowerings.context import Context, Ref, Region
 from lowerings.errors import NeedsValue, Unsupported
@@ -30,6 +31,10 @@ SHAPE_ERRORS = (ArithmeticError, IndexError, TypeError, ValueError)
 class _Failure(Exception):
     def __init__(self, place: Place, cause: Exception) -> None:
         self.place, self.cause = place, cause
+
+
+class _FailureForLackOfValue(_Failure, NeedsValue):
+    """A control flow rule may catch this from its region, and try another way."""
 
 
 class Evaluator:
@@ -64,15 +69,20 @@ class Evaluator:
             raise refusal(self.model, problems)
         return [to_array(self._result(value, env), value) for value in function.outputs]
 
-    def _call(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+    def _call(
+        self, function: Function, arguments: Sequence[Any], wanted: Sequence[int] | None
+    ) -> list[Any]:
         if len(arguments) != len(function.inputs):
             expected = f"{quote(function.name)} takes {len(function.inputs)} arguments"
             raise Unsupported(f"{expected}, but gets {len(arguments)}.")
         env, caller = dict(zip(function.inputs, arguments, strict=True)), self.ctx.place
-        for node in function.nodes:
-            env.update(zip(node.outputs, self._node(function, node, env), strict=True))
-        self.ctx.place = caller
-        return [to_array(self._result(value, env), value) for value in function.outputs]
+        part = function if wanted is None else pure_part(function, wanted)
+        try:
+            for node in part.nodes:
+                env.update(zip(node.outputs, self._node(function, node, env), strict=True))
+        finally:
+            self.ctx.place = caller
+        return [to_array(self._result(value, env), value) for value in part.outputs]
 
     def _node(self, function: Function, node: Node, env: Environment) -> list[Any]:
         self.ctx.place = place = Place(function, node)
@@ -89,8 +99,10 @@ class Evaluator:
                     if (results := apply(rule, node, operands, attributes, self.ctx)) is not None:
                         return results
             raise Unsupported("No rule takes these operands.")
-        except BridgeError:
+        except (BridgeError, _Failure):
             raise
+        except NeedsValue as error:
+            raise _FailureForLackOfValue(place, error) from error
         except (Unsupported, *SHAPE_ERRORS, jax.errors.InconclusiveDimensionOperation) as error:
             raise _Failure(place, error) from error
 
@@ -105,7 +117,9 @@ class Evaluator:
             [argument.type for argument in value.inputs],
             [result.type for result in value.outputs],
             [positions.get(result) for result in value.outputs],
-            lambda arguments: self._call(value, arguments),
+            not any(map(has_effects, value.nodes)),
+            functools.partial(self._call, value),
+            functools.partial(_sources, value),
         )
 
     def _result(self, value: Value, env: Environment) -> Any:
@@ -125,7 +139,8 @@ class Evaluator:
         if names:
             reason = (
                 f"{cause}, but it depends on the input {quote_all(names)}.\n"
-                f"Fix its value: bridge.load(..., constants={{{quote(names[0])}: ...}})"
+                f"Fix its value: bridge.load(..., constants={{{quote(names[0])}: ...}}), "
+                "or --constant."
             )
         else:
             reason += "\n`run` and `map` can go on from here. To lower the graph, fix its dynamic "
@@ -141,6 +156,14 @@ def _operand(value: Value, env: Environment) -> Any:
     if value.constant is None:
         raise Unsupported(f"the {value.type} {quote(value.name)} has no value.")
     return value.constant if isinstance(value.constant, np.ndarray) else value.constant.load()
+
+
+def _sources(function: Function, results: Iterable[int]) -> frozenset[int] | None:
+    part = pure_part(function, results)
+    if any(map(uses_state, part.nodes)) or any(value.variable for value in part.outputs):
+        return None
+    used = {*part.outputs, *(value for node in part.nodes for value in node.operands)}
+    return frozenset(k for k, argument in enumerate(function.inputs) if argument in used)
 
 
 def _is_small(value: Value) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lowerings.types import Array, OpaqueType, TensorType, Type
+from lowerings.types import Array, TensorType, Type
 
 
 class Stored(Protocol):
@@ -37,10 +37,6 @@ class Value:
     type: Type
     constant: np.ndarray | Stored | None = None
     variable: Variable | None = None
-
-    @property
-    def is_handle(self) -> bool:
-        return isinstance(self.type, OpaqueType) and self.type.kind == "resource"
 
 
 @dataclass(eq=False)

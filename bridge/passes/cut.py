@@ -29,6 +29,7 @@ def cut(
         starts = {name: value for name, value in starts.items() if value in needed}
     if missing := [k for k, v in old_inputs.items() if v in needed and v not in starts.values()]:
         raise InvalidInput(f"the outputs also need {quote_all(missing)}: add them to the inputs.")
+    nodes = [*map(_without_tables, nodes)]
     body = replace(function, inputs=(*starts.values(),), outputs=(*ends.values(),), nodes=nodes)
     return Signature(body, tuple(starts), tuple(ends))
 
@@ -45,14 +46,40 @@ def needed_nodes(
     return kept[::-1], needed
 
 
+def pure_part(function: Function, results: Iterable[int]) -> Function:
+    """What gives the results at these positions, without the effects that lie beside it."""
+    ends = tuple(function.outputs[k] for k in results)
+    needed, kept = set(ends), []
+    for node in reversed(function.nodes):
+        if not needed.isdisjoint(node.outputs):
+            kept.append(node)
+            needed.update(node.operands)
+    return replace(function, outputs=ends, nodes=kept[::-1])
+
+
+def initializer(function: Function) -> Function:
+    """Without its tables: all of those hold strings, so a graph that can run never reads them."""
+    nodes = [node for node in function.nodes if node.op != "tfl.hashtable_import"]
+    return replace(function, nodes=needed_nodes(nodes, function.outputs, set())[0])
+
+
 def has_effects(node: Node) -> bool:
     """Whether the node might change state."""
+    return any(not n.outputs or any(v.variable for v in n.operands) for n in _with_inner(node))
 
-    def writes(node: Node) -> bool:
-        return not node.outputs or any(value.variable for value in node.operands)
 
-    inner: Iterable[Function] = reachable(node.regions)
-    return writes(node) or any(writes(n) for function in inner for n in function.nodes)
+def uses_state(node: Node) -> bool:
+    return has_effects(node) or any(n.op == "tfl.read_variable" for n in _with_inner(node))
+
+
+def _with_inner(node: Node) -> list[Node]:
+    return [node, *(inner for function in reachable(node.regions) for inner in function.nodes)]
+
+
+def _without_tables(node: Node) -> Node:
+    if node.op != "tfl.call_once" or not node.regions:
+        return node
+    return replace(node, attributes={"session_init_function": initializer(node.regions[0])})
 
 
 def _find(names: Sequence[str], values: dict[str, Value]) -> dict[str, Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from bridge.ir import Function, Node, Value
-from bridge.passes.cut import has_effects, needed_nodes
+from bridge.passes.cut import needed_nodes, uses_state
 
 
 def split(function: Function, position: int) -> tuple[Function, Function]:
@@ -29,11 +29,10 @@ def is_first(function: Function, node: Node) -> bool:
 
 def _varying(function: Function, nodes: list[Node]) -> tuple[dict[Value, None], list[Node]]:
     """The values that depend on the inputs or the state, and the nodes that give the others."""
-    varying, handles, fixed = dict.fromkeys(function.inputs), set(), []
+    varying, fixed = dict.fromkeys(function.inputs), []
     for node in nodes:
-        if has_effects(node) or any(v in varying or v in handles for v in node.operands):
+        if uses_state(node) or any(value in varying for value in node.operands):
             varying.update(dict.fromkeys(node.outputs))
         else:
             fixed.append(node)
-            handles.update(value for value in node.outputs if value.is_handle)
     return varying, fixed

@@ -43,10 +43,7 @@ def interpret(
 ) -> tuple[list[np.ndarray], State]:
     """Run op by op, for control flow whose shapes change as it goes."""
     with jax.default_device(device.handle):
-        known = {name: np.asarray(x) for name, x in state.items()}
-        traced = program.in_form(device.form)(arguments, known, interpreting=True)
-    if number := int(traced.effects.fault):
-        raise program.failure(traced.checks[number - 1])
+        traced = program.in_form(device.form).interpret(arguments, state)
     return [to_numpy(output) for output in traced.outputs], traced.effects.variables
 
 

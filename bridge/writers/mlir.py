@@ -15,7 +15,7 @@ from jaxlib.mlir.dialects import mhlo
 from bridge.ir import Node
 from bridge.program import Program, State
 
-PIPELINES = {"stablehlo": "inline", "mhlo": "inline,stablehlo-legalize-to-hlo"}
+PIPELINES = {"stablehlo": "inline,cse", "mhlo": "inline,cse,stablehlo-legalize-to-hlo"}
 _PLATFORMS = {"canonical": "cpu", "cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
 
 
@@ -41,7 +41,6 @@ def lower(program: Program, arguments: Sequence[Any], state: State, dialect: str
     _register_passes()
     with make_ir_context():
         module = jax.extend.mlir.deserialize_portable_artifact(exported.mlir_module_serialized)
-        module = ir.Module.parse(module) if isinstance(module, str) else module
         passes = passmanager.PassManager.parse(f"builtin.module({PIPELINES[dialect]})")
         passes.run(module.operation)
         _name_locations(module, scopes, [*program.inputs, *state])

@@ -1,0 +1,25 @@
+"""The command line: a thin layer over the Python interface."""
+
+from __future__ import annotations
+
+import sys
+
+from bridge.cli.commands import app
+from bridge.errors import BridgeError
+from bridge.text import printable
+
+
+def main() -> None:
+    """Status 1 always means "not equivalent", so every failure is 2."""
+    try:
+        app(prog_name="bridge")
+    except BridgeError as error:
+        _fail(str(error))
+    except Exception as error:
+        reason = printable(str(error).strip().partition("\n")[0])
+        _fail(f"unexpected {type(error).__name__}: {reason}\nThe Python call shows the traceback.")
+
+
+def _fail(message: str) -> None:
+    print(f"bridge: {message}", file=sys.stderr)
+    sys.exit(2)

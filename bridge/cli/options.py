@@ -1,0 +1,96 @@
+"""The options that commands share, and the loading of a model from them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import bridge
+from bridge.errors import InvalidInput
+from bridge.text import quote
+
+if TYPE_CHECKING:
+    from bridge.model import Model
+
+_LOADING = "Loading the model"
+
+
+def _many(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, help=help, rich_help_panel=_LOADING)
+
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .tflite file.", readable=False)]
+Device = Annotated[Literal["cpu", "gpu", "tpu"], Option(help="Where to run. Never falls back.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        "--input",
+        "-i",
+        metavar="NAME=FILE.npy | FILE.npz",
+        help="Arrays for the inputs. Without any, seeded ones are made up.",
+    ),
+]
+Signature = Annotated[
+    str | None, Option(help="The entry point, if there are several.", rich_help_panel=_LOADING)
+]
+Shapes = Annotated[
+    list[str] | None,
+    _many("--shape", "NAME=1,224,224,3", "An input's shape. A name, such as b, stays symbolic."),
+]
+Constants = Annotated[
+    list[str] | None,
+    _many("--constant", "NAME=VALUE", "Fix an input to a .npy file or to JSON, such as 3."),
+]
+CutInputs = Annotated[list[str] | None, _many("--cut-input", "TENSOR", "Begin the graph here.")]
+CutOutputs = Annotated[list[str] | None, _many("--cut-output", "TENSOR", "End the graph here.")]
+Kernels = Annotated[
+    Literal["reference", "xnnpack"],
+    Option(help="The LiteRT kernel set to reproduce.", rich_help_panel=_LOADING),
+]
+Precision = Annotated[
+    Literal["highest", "fast"],
+    Option(help="fast lets a GPU or TPU multiply with fewer bits.", rich_help_panel=_LOADING),
+]
+
+
+def load(
+    path: Path,
+    signature: str | None,
+    cut_inputs: Sequence[str] | None,
+    cut_outputs: Sequence[str] | None,
+    shapes: Sequence[str] | None,
+    constants: Sequence[str] | None,
+    kernels: Any,
+    precision: Any,
+) -> Model:
+    sizes = {name: _shape(text) for name, text in _pairs("--shape", shapes)}
+    values = {name: _constant(text) for name, text in _pairs("--constant", constants)}
+    return bridge.load(
+        path, signature, cut_inputs or None, cut_outputs or None, sizes, values, kernels, precision
+    )
+
+
+def _pairs(flag: str, given: Sequence[str] | None) -> list[tuple[str, str]]:
+    for text in given or ():
+        if "=" not in text:
+            raise InvalidInput(f"{flag} takes NAME=VALUE, but got {quote(text)}.")
+    return [(name, value) for name, _, value in (text.rpartition("=") for text in given or ())]
+
+
+def _shape(text: str) -> list[int | str]:
+    sizes = [size.strip() for size in text.split(",")] if text else []
+    return [int(size) if size.isdecimal() else size for size in sizes]
+
+
+def _constant(text: str) -> Any:
+    from bridge.cli.files import read_array
+
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return read_array(text)

@@ -1,0 +1,37 @@
+"""Loops and branches over subgraphs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lowerings.context import Context, Region
+from lowerings.control import branch, loop
+from lowerings.errors import Unsupported
+from lowerings.registry import rule
+from lowerings.types import Array, Opaque
+
+
+@rule("tfl.while", "stablehlo.while")
+def while_(*values: Opaque, ctx: Context, cond: Region, body: Region) -> list[Any]:
+    return loop(cond, body, values, ctx)
+
+
+@rule("tfl.if")
+def if_(
+    condition: Array, *values: Opaque, ctx: Context, then_branch: Region, else_branch: Region
+) -> list[Any]:
+    index = condition.reshape(()).astype(bool).astype(np.int32)
+    return branch(index, [else_branch, then_branch], values, ctx)
+
+
+@rule("stablehlo.case")
+def case(index: Array, *values: Opaque, ctx: Context, branches: Sequence[Region]) -> list[Any]:
+    """An index out of range takes the last branch."""
+    if not branches:
+        raise Unsupported("it has no branches.")
+    index, last = index.reshape(()), len(branches) - 1
+    inside = (index >= 0) & (index < last)
+    return branch((last + inside * (index - last)).astype(np.int32), branches, values, ctx)
