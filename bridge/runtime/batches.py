@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from bridge.ir.graph import reachable
 from bridge.program import Program, State
 from bridge.runtime.devices import Device
 from lowerings.types import Padded, TensorType
@@ -22,6 +23,8 @@ ACCELERATOR_BATCH_ELEMENTS = 1 << 27
 CPU_CALL_ELEMENTS = 1 << 23
 """One call computes about this many elements in all, which hides the cost of making it."""
 MAX_SAMPLES_PER_CALL = 1 << 12
+BRANCHES = frozenset({"tfl.if", "stablehlo.case"})
+"""A batch would run every branch on every sample, even a loop that only ends on some."""
 
 
 class Batches:
@@ -40,7 +43,10 @@ class Batches:
             return traced.outputs, traced.effects.fault if traced.checks else None
 
         def many(arguments: Sequence[Any], state: State) -> Any:
-            return lax.map(jax.vmap(lambda xs: one(xs, state)), arguments)
+            if self.batch > 1:
+                return lax.map(jax.vmap(lambda xs: one(xs, state)), arguments)
+            results = lax.map(lambda xs: one(xs, state), [x[:, 0] for x in arguments])
+            return jax.tree.map(lambda y: y[:, None], results)
 
         shapes = [jax.ShapeDtypeStruct((self.steps, self.batch, *x.shape), x.dtype) for x in sample]
         with jax.enable_x64(True):
@@ -102,6 +108,9 @@ def _plan(program: Program, device: Device, sample: Sequence[Any]) -> tuple[int,
         if not computed.isdisjoint(node.operands):
             computed.update(node.outputs)
     sizes = [max(elements(value) * growth, 1) for value in computed]
+    inner = (node for function in reachable([program.signature.function]) for node in function.nodes)
+    if any(node.op in BRANCHES for node in inner):
+        return _power_of_two(CPU_CALL_ELEMENTS // sum(sizes), 256), 1
     if device.form != "cpu":
         return 1, _power_of_two(ACCELERATOR_BATCH_ELEMENTS // max(sizes), MAX_SAMPLES_PER_CALL)
     batch = _power_of_two(CPU_BATCH_ELEMENTS // max(sizes), 256)
