@@ -1,0 +1,76 @@
+"""Ops that find elements: the highest, the true and the distinct."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.lib.array_utils import normalize_axis_index
+
+from lowerings import ordering
+from lowerings.context import Context
+from lowerings.errors import Unsupported
+from lowerings.registry import rule
+from lowerings.types import Array, Codes, Padded, Static, TensorType
+
+
+@rule("tfl.arg_max")
+def arg_max(x: Codes, axis: Static, *, ctx: Context, out: TensorType) -> Array:
+    """The first of equals wins, and NaN loses to every number.
+
+    On x86, LiteRT misses the answer if every fourth element along the last axis is NaN.
+    """
+    return _best(ordering.sort_key(x), axis, ctx).astype(out.dtype)
+
+
+@rule("tfl.arg_min")
+def arg_min(x: Codes, axis: Static, *, ctx: Context, out: TensorType) -> Array:
+    return _best(ordering.sort_key(x, descending=True), axis, ctx).astype(out.dtype)
+
+
+@rule("tfl.topk_v2")
+def top_k(x: Codes, k: Static, *, outs: Sequence[TensorType]) -> list[Array]:
+    """Equal elements keep their order, and NaN comes last. A negative `k` counts as 0."""
+    count = jax.core.max_dim(k.item(), 0)
+    index_type = outs[1].dtype
+    if isinstance(x.shape[-1], int) and x.shape[-1] > np.iinfo(index_type).max:
+        raise Unsupported(f"{index_type} cannot index a row of {x.shape[-1]} elements.")
+    indices = ordering.top_indices(x, count)
+    values = jnp.take_along_axis(x, indices, -1, mode="promise_in_bounds")
+    return [values, indices.astype(index_type)]
+
+
+@rule("tfl.where")
+def where(condition: Codes) -> Padded:
+    """The coordinates of what is not 0. A zero point plays no part."""
+    if not condition.ndim:
+        raise Unsupported("the condition must have at least one axis.")
+    rest, count = ordering.true_first(jnp.ravel(condition).astype(bool))
+    columns = []
+    for size in condition.shape[:0:-1]:
+        divisor = jnp.asarray(size, np.int32)
+        columns.append(lax.rem(rest, divisor))
+        rest = lax.div(rest, divisor)
+    return Padded(jnp.stack([rest, *columns[::-1]], 1).astype(np.int64), count)
+
+
+@rule("tfl.unique")
+def unique(x: Codes, *, outs: Sequence[TensorType]) -> list[Padded | Array]:
+    """Values come in order of appearance. All NaNs are one value; in LiteRT that is undefined."""
+    if x.ndim != 1:
+        raise Unsupported(f"the input must be a vector, but is {list(x.shape)}.")
+    first = ordering.first_occurrences(x)
+    is_first = first == lax.iota(np.int32, x.shape[0])
+    positions, count = ordering.true_first(is_first)
+    numbers = jnp.cumsum(is_first, dtype=np.int32) - 1
+    return [Padded(jnp.asarray(x)[positions], count), numbers[first].astype(outs[1].dtype)]
+
+
+def _best(keys: Array, axis: np.ndarray, ctx: Context) -> Array:
+    along = normalize_axis_index(axis.item(), keys.ndim)
+    if keys.shape[along] == 0:
+        raise Unsupported(f"axis {along} is empty.")
+    return ordering.arg_max(keys, along, ctx.target)
