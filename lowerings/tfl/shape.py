@@ -23,11 +23,11 @@ from lowerings.types import Array, Codes, QArray, QType, Static
 
 @rule("tfl.reshape", moves=True)
 def reshape(x: Codes, shape: Static | None, *, new_shape: Sequence[int] = ()) -> Array:
-    """Only a vector overrules the attribute, in which old files spell a scalar as [0].
+    """Only an int32 vector overrules the attribute, in which old files spell a scalar as [0].
 
     Beside a 0, the size -1 is worked out from the sizes that are not 0.
     """
-    if shape is not None and shape.ndim == 1:
+    if shape is not None and shape.ndim == 1 and shape.dtype != np.int64:
         sizes = shape.tolist()
     else:
         sizes = [] if list(new_shape) == [0] else list(new_shape)
