@@ -1,6 +1,6 @@
 """Make a virtual environment with bridge in it. Needs only the standard library.
 
-    python3 scripts/environment.py [--extras test,lint] [--python 3.11] [--folder .venv]
+python3 scripts/environment.py [--extras test,lint] [--python 3.11] [--folder .venv]
 """
 
 from __future__ import annotations

@@ -108,7 +108,9 @@ def _plan(program: Program, device: Device, sample: Sequence[Any]) -> tuple[int,
         if not computed.isdisjoint(node.operands):
             computed.update(node.outputs)
     sizes = [max(elements(value) * growth, 1) for value in computed]
-    inner = (node for function in reachable([program.signature.function]) for node in function.nodes)
+    inner = (
+        node for function in reachable([program.signature.function]) for node in function.nodes
+    )
     if any(node.op in BRANCHES for node in inner):
         return _power_of_two(CPU_CALL_ELEMENTS // sum(sizes), 256), 1
     if device.form != "cpu":

@@ -55,7 +55,8 @@ def numbered():
 def in_a_loop():
     types = [i32[()], resource, f32[3]]
     cond, body, g = Graph("cond"), Graph("body"), Graph("in-a-loop")
-    cond.returns(cond.op("tfl.less", [*map(cond.input, types)][0], 3, out=boolean[()]))
+    i, *_ = map(cond.input, types)
+    cond.returns(cond.op("tfl.less", i, 3, out=boolean[()]))
     i, ref, x = map(body.input, types)
     add_to(body, ref, x, f32[3])
     body.returns(body.op("tfl.add", i, 1), ref, x)
@@ -134,8 +135,10 @@ def test_a_variable_that_never_changes_is_not_state():
 def test_a_variable_may_grow():
     g = Graph()
     initialize(g, [0.0])
-    longer = g.op("tfl.concatenation", g.op("tfl.read_variable", handle(g), out=f32), f32[1])
+    longer = g.op(
+        "tfl.concatenation", g.op("tfl.read_variable", handle(g), out=f32), f32[1], named="y"
+    )
     g.op("tfl.assign_variable", handle(g), longer, out=[])
     model = bridge.load(build(g.returns(longer)))
-    results = [[*model.run({"x0": [x]}).values()][0].tolist() for x in (1.0, 2.0)]
+    results = [model.run({"x0": [x]})["y"].tolist() for x in (1.0, 2.0)]
     assert results == [[0, 1], [0, 1, 2]]

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import bridge
+from tests.harness import Graph, assert_matches, build, f32
+from tests.harness.text import compile_text
+
+
+def test_ops_carry_their_source_names_and_no_paths(chain):
+    text = bridge.load(chain, shapes={"x": (1, 3)}).lower()
+    assert any("multiply" in line and 'loc("doubled")' in line for line in text.splitlines())
+    assert ".py" not in text
+
+
+def test_a_hostile_name_stays_text():
+    g = Graph()
+    x = g.input(f32[2], 'x") -> () { "evil.op"\n')
+    y = g.op("tfl.add", x, x, named='") \\ loc("\n%0 = evil.op\x00é')
+    text = bridge.load(build(g.returns(y))).lower()
+    assert_matches(compile_text(text)(np.float32([1, 2]))[0], np.float32([2, 4]))
+
+
+def test_mhlo(example):
+    text = bridge.load(example).lower("mhlo")
+    assert "mhlo.convolution" in text
+    assert "stablehlo." not in text
+
+
+def test_canonical_text_keeps_a_depthwise_convolution(example):
+    model = bridge.load(example)
+    assert "feature_group_count = 16" in model.lower()
+    assert "feature_group_count = 16" not in model.lower(tune_for="cpu")
+
+
+@pytest.mark.parametrize("device", ["gpu", "tpu"])
+def test_text_for_an_accelerator_has_no_integer_convolution(example, device):
+    assert "stablehlo.convolution" not in bridge.load(example).lower(tune_for=device)
+
+
+def test_float_products_keep_full_precision_unless_asked():
+    g = Graph()
+    content = build(g.returns(g.op("tfl.fully_connected", f32[2, 3], f32[4, 3], None)))
+    assert "HIGHEST" in bridge.load(content).lower()
+    assert "HIGHEST" not in bridge.load(content, precision="fast").lower()

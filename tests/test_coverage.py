@@ -1,0 +1,37 @@
+import contextlib
+import runpy
+
+import jax
+
+import bridge
+from bridge.evaluator import walk
+from bridge.evaluator.problems import rules_for
+from lowerings.registry import RULES
+from tests.harness.rows import ROOT, all_cases
+
+
+def test_every_rule_has_a_differential_case(monkeypatch):
+    """A rule counts once a row makes it give a result or refuse, for each op that it serves."""
+    untested = {(op, rule) for op, rules in RULES.items() for rule in rules}
+    apply = walk.apply
+
+    def recording(rule, node, *arguments):
+        was_untested = untested & {(node.op, rule)}
+        untested.difference_update(was_untested)
+        if (results := apply(rule, node, *arguments)) is None:
+            untested.update(was_untested)
+        return results
+
+    monkeypatch.setattr(walk, "apply", recording)
+    for case in all_cases():
+        model = bridge.load(case.draft, kernels=case.kernels)
+        nodes = [node for function in model.program.module.functions for node in function.nodes]
+        if any((n.op, rule) in untested for n in nodes for rule in rules_for(n, case.kernels)):
+            with jax.enable_x64(True), contextlib.suppress(bridge.UnsupportedModel):
+                jax.eval_shape(model, *case.samples()[0])
+    assert sorted(f"{op}: {rule.function.__name__}" for op, rule in untested) == []
+
+
+def test_the_op_table_is_current():
+    script = runpy.run_path(str(ROOT / "scripts/op_table.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run python scripts/op_table.py"
