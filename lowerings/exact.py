@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -21,8 +22,18 @@ def round_away(x: Array) -> Array:
 
 
 def divide(x: Array, divisor: Any) -> Array:
-    """A true division: XLA would multiply by the reciprocal of a constant."""
+    """A true division: XLA would multiply by a reciprocal, which is exact only for powers of 2."""
+    if not isinstance(divisor, jax.Array):
+        divisor = np.asarray(divisor, x.dtype)
+        fraction, exponent = np.frexp(divisor.astype(np.float64))
+        if np.all((np.abs(fraction) == 0.5) & (np.abs(exponent) < jnp.finfo(x.dtype).maxexp - 2)):
+            return jnp.divide(x, divisor)
     return x / lax.optimization_barrier(jnp.asarray(divisor, x.dtype))
+
+
+def rounded(x: Array) -> Array:
+    """The same floats, but 0 for -0, in a form that XLA cannot merge with the op that uses them."""
+    return x + 0 if isinstance(x, np.ndarray | np.generic) else jnp.where(x == 0, 0, x)
 
 
 def clamp(x: Array, low: Any, high: Any) -> Array:

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from lowerings import shape_arithmetic
 from lowerings.convolution import per_channel
 from lowerings.exact import clamp, round_away
-from lowerings.fixed_point import INT32_MAX, Multiplier, rescale
+from lowerings.fixed_point import INT32_MAX, Multiplier, high_multiply, rescale
 from lowerings.types import Array, QType, is_float
 
 Activation: TypeAlias = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
@@ -30,8 +31,9 @@ def activate(x: Array, activation: Activation) -> Array:
         return x
     limits: Any = jnp.finfo(x.dtype) if is_float(x.dtype) else jnp.iinfo(x.dtype)
     low, high = _BOUNDS.get(activation, (-np.inf, np.inf))
-    low, high = max(low, limits.min), min(high, limits.max)
-    return lax.clamp(np.asarray(low, x.dtype), x, np.asarray(high, x.dtype))
+    low, high = limits.min if low == -np.inf else low, min(high, limits.max)
+    # For an unsigned type, -1 wraps round as it does in the kernels.
+    return lax.clamp(np.asarray(low).astype(x.dtype), x, np.asarray(high, x.dtype))
 
 
 def code_range(activation: Activation, out: QType) -> tuple[int, int]:
@@ -55,10 +57,27 @@ def requantize(
     return rescale(x, m, out.zero_point, *code_range(activation, out), bound).astype(out.storage)
 
 
+def multiply_unchecked(x: Array, mantissa: Any, exponent: Array) -> Array:
+    """x * mantissa * 2^(exponent - 31), for kernels that take -31 <= exponent <= 0 on trust.
+
+    Outside that range their shifts are undefined in C++, and the result is meaningless. This gives
+    what x86 does, where a shift uses only the low bits of its count.
+    """
+    x, bits = high_multiply(x, mantissa), -exponent
+    mask = ((np.uint32(1) << (bits & 31).astype(np.uint32)) - np.uint32(1)).astype(np.int32)
+    mask = mask | -((bits >> 5) & 1)
+    return (x >> (bits & 31)) + ((x & mask) > (mask >> 1) + (x < 0)).astype(np.int32)
+
+
 def on_dimensions(op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    """The `symbolic` form of an op on two operands. It declines if an activation is fused."""
+    """The `symbolic` form of an op on two operands that may have a fused activation."""
 
     def symbolic(x: Any, y: Any, fused_activation_function: str = "NONE", **_: Any) -> Any:
-        return op(x, y) if fused_activation_function == "NONE" else NotImplemented
+        result = op(x, y)
+        if result is NotImplemented or fused_activation_function not in _BOUNDS:
+            return result
+        low, high = _BOUNDS[fused_activation_function]
+        result = shape_arithmetic.maximum(np.asarray(result, object), low)
+        return result if high == np.inf else shape_arithmetic.minimum(result, high)
 
     return symbolic
