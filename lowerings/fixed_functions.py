@@ -89,7 +89,10 @@ def inverse_sqrt(x: Array) -> tuple[Array, Array]:
 
 
 def log_of_at_least_one(x: Array, integer_bits: int, result_bits: int) -> Array:
-    """log(x) with `result_bits` integer bits, for x >= 1 with `integer_bits` of them."""
+    """log(x) with `result_bits` integer bits, for x >= 1 with `integer_bits` of them.
+
+    An x that has wrapped to a negative number gives what LiteRT gives on x86.
+    """
     xp = x.__array_namespace__()
     root, fourth_root, fraction_bits = fixed(math.sqrt(0.5)), 2**0.25, 30 - result_bits
 
@@ -98,12 +101,14 @@ def log_of_at_least_one(x: Array, integer_bits: int, result_bits: int) -> Array:
     r = xp.minimum(
         shift_left_saturating(high_multiply(x << a, root), 1), shift_left_saturating(x, b)
     )
+    r = xp.where(x < 0, np.int32(-(2**31)), r)
     quarters = xp.maximum(4 * (integer_bits - 1 - a) + 1, 4 * (integer_bits - b) - 1)
     power = quarters << (fraction_bits - 2)
 
     # A rational function about 2^(-1/4) gives the rest.
     centre = fixed(1 / fourth_root)
-    p, q = ((r.astype(np.int64) + centre + 1) >> 1).astype(np.int32), (r - centre) * 2
+    p = ((r.astype(np.int64) + centre + (r > 0)) >> 1).astype(np.int32)
+    q = (r - centre) * 2
     q2 = high_multiply(q, q)
     above = high_multiply(q, r) + high_multiply(high_multiply(q, q2), fixed(11 / 240 * fourth_root))
     series = fixed(2 / fourth_root - fourth_root) + q + high_multiply(q2, fixed(fourth_root / 20))

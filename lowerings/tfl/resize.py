@@ -1,0 +1,79 @@
+"""Resizing images. Codes are resized as they are: no zero point and no rescale."""
+
+from __future__ import annotations
+
+import jax
+import numpy as np
+
+from lowerings import resize
+from lowerings.errors import Unsupported
+from lowerings.registry import rule
+from lowerings.resize import Axis, Taps, pick, product, spread
+from lowerings.types import Array, Codes, Static, is_float
+
+FRACTION_BITS = 10
+
+
+@rule("tfl.resize_nearest_neighbor")
+def resize_nearest_neighbor(
+    x: Codes, size: Static, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Array:
+    return resize.nearest(x, *_axes(x, size, 0, align_corners, half_pixel_centers))
+
+
+@rule("tfl.resize_bilinear")
+def resize_bilinear(
+    x: Codes, size: Static, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Array:
+    """uint8 is interpolated in float32, and int8 and int16 in fixed point."""
+    if align_corners and half_pixel_centers:
+        raise Unsupported("align_corners and half_pixel_centers cannot both be set.")
+    rows, columns = _axes(x, size, 1, align_corners, half_pixel_centers)
+    if is_float(x.dtype):
+        return resize.bilinear(x, rows.taps(), columns.taps()).astype(x.dtype)
+    if x.dtype == np.uint8:
+        return _bilinear_unsigned(x, rows.taps(), columns.taps())
+    if x.dtype not in (np.int8, np.int16):
+        raise Unsupported(f"its input is {x.dtype}, but must be float, int8, uint8 or int16.")
+    wide = np.int32 if x.dtype == np.int8 else np.int64
+    taps = _fixed_taps(rows, wide), _fixed_taps(columns, np.int32)
+    y = resize.bilinear(x, *taps, one=2**FRACTION_BITS)
+    half = 2 ** (2 * FRACTION_BITS - 1)
+    return ((y + half - (y < 0)) >> 2 * FRACTION_BITS).astype(x.dtype)
+
+
+def _axes(x: Array, size: np.ndarray, least: int, *options: bool) -> list[Axis]:
+    if x.ndim != 4 or size.shape != (2,):
+        raise Unsupported(f"it takes a 4-D image and 2 sizes, but has {x.shape} and {size.shape}.")
+    axes = resize.axes(x, size.tolist(), *options)
+    for old, new, *_ in axes:
+        if not jax.export.is_symbolic_dim(new) and (new < least or (new and old == 0)):
+            raise Unsupported(f"it cannot resize an axis from {old} to {new}.")
+    return axes
+
+
+def _fixed_taps(axis: Axis, dtype: type) -> Taps:
+    """The step is rounded to 10 bits, so a great enlargement can run past the last pixel.
+
+    LiteRT then reads the memory that follows. Here the last pixel repeats.
+    """
+    one = 2**FRACTION_BITS
+    old, new = axis.spans()
+    step = (old * one + new // 2) // new
+    position = axis.xp.arange(axis.new, dtype=np.int32) * step
+    if axis.half_pixel_centers:
+        position = position + (step // 2 - one // 2)
+    low, high = (axis.inside(p >> FRACTION_BITS) for p in (position, position + (one - 1)))
+    return Taps(low, high, (position - low * one).astype(dtype))
+
+
+def _bilinear_unsigned(x: Array, rows: Taps, columns: Taps) -> Array:
+    """Each rounding can decide a tie, so the four terms are formed and added in LiteRT's order."""
+    down, across = spread(rows.weight, 1), spread(columns.weight, 2)
+    terms = []
+    for column, column_weight in (columns.low, 1 - across), (columns.high, across):
+        picked = jax.lax.optimization_barrier(pick(x, column, 2))
+        for row, row_weight in (rows.low, 1 - down), (rows.high, down):
+            corner = pick(picked, row, 1).astype(np.float32)
+            terms.append(product(product(corner, row_weight), column_weight))
+    return (terms[0] + terms[1] + terms[2] + terms[3] + 0.5).astype(np.int32).astype(np.uint8)
