@@ -29,6 +29,9 @@ Finish: TypeAlias = Callable[[Array], Array]
 LANES = 64
 """A last axis this long keeps the CPU's vector units full."""
 
+MAX_SLICED_TAPS = 128
+"""Patches of larger windows are gathered, since a slice for each tap would take long to compile."""
+
 
 def per_channel(values: Any, sums: Array) -> Any:
     """Repeat a vector over channels so that it lines up with the last axis of `sums`."""
@@ -45,11 +48,12 @@ def accumulator(x: Array) -> np.dtype:
 
 
 def matmul(x: Array, w: Array, target: Target) -> jax.Array:
-    """[..., k] by [k, n], summed in `accumulator(x)`."""
-    return lax.dot_general(
+    """[..., k] by [k, n], or a broadcasting [..., m, k] by [..., k, n], in `accumulator(x)`."""
+    if x.shape[-1] != w.shape[-2]:
+        raise Unsupported(f"rows of {x.shape[-1]} elements cannot meet columns of {w.shape[-2]}.")
+    return jnp.matmul(
         x,
-        w.astype(x.dtype),
-        (((x.ndim - 1,), (0,)), ((), ())),
+        w if w.dtype == x.dtype else w.astype(x.dtype),
         precision=target.dot_precision if is_float(x.dtype) else None,
         preferred_element_type=accumulator(x),
     )
@@ -61,7 +65,7 @@ def convolve(
     """finish(x * w), with x padded by `fill` and the sums in `accumulator(x)`."""
     groups = group_count(x, w)
     counts = window.output_sizes(x.shape)
-    if 0 in (*counts, *x.shape):
+    if 0 in (*counts, *x.shape, *w.shape):
         return finish(jnp.zeros((x.shape[0], *counts, w.shape[-1]), accumulator(x)))
     static = all(isinstance(n, int) for n in x.shape[1:])
     if target.form == "canonical" or (is_float(x.dtype) and (target.form != "cpu" or not static)):
@@ -72,7 +76,7 @@ def convolve(
         parts = zip(jnp.split(x, groups, -1), _split(w, groups), strict=True)
         sums = [convolve(a, b, window, target, lambda y: y, fill) for a, b in parts]
         return finish(jnp.concatenate(sums, -1))
-    if target.form != "cpu" or not static or x.ndim != 4:
+    if target.form != "cpu" or not static or x.ndim != 4 or window.gaps:
         return finish(_patch_dot(x, w, window, target, fill))
     return _dense_on_cpu(x, w, window, target, finish, fill)
 
@@ -93,18 +97,18 @@ def _split(w: Array, groups: int) -> list[Array]:
 
 
 def _convolution(x: Array, w: Array, window: Window, target: Target, fill: int) -> jax.Array:
-    pads = window.pads
-    if fill or not all(isinstance(low, int) for low, _ in pads):
-        x, pads = window.pad(x, fill), ((0, 0),) * len(pads)
-    if not is_float(x.dtype):
-        common = np.promote_types(x.dtype, w.dtype)
+    if fill or not all(isinstance(size, int) for pad in window.pads for size in pad):
+        x, window = window.pad(x, fill), window.unpadded
+    if x.dtype != w.dtype:
+        common = jnp.promote_types(x.dtype, w.dtype)
         x, w = x.astype(common), w.astype(common)
-    spatial = "DHW"[-len(pads) :]
+    spatial = "DHW"[-len(window.pads) :]
     return lax.conv_general_dilated(
         x,
         w,
         window.strides,
-        pads,
+        window.pads,
+        lhs_dilation=window.gaps and [gap + 1 for gap in window.gaps],
         rhs_dilation=window.dilations,
         dimension_numbers=(f"N{spatial}C", f"{spatial}IO", f"N{spatial}C"),
         feature_group_count=group_count(x, w),
@@ -114,8 +118,23 @@ def _convolution(x: Array, w: Array, window: Window, target: Target, fill: int) 
 
 
 def _patch_dot(x: Array, w: Array, window: Window, target: Target, fill: int) -> jax.Array:
-    patches = lax.concatenate(list(window.taps(x, fill)), x.ndim - 1)
+    if math.prod(window.sizes) <= MAX_SLICED_TAPS:
+        patches = lax.concatenate(list(window.taps(x, fill)), x.ndim - 1)
+    else:
+        patches = _gathered_patches(x, window, fill)
     return matmul(patches, w.reshape(-1, w.shape[-1]), target)
+
+
+def _gathered_patches(x: Array, window: Window, fill: int) -> jax.Array:
+    counts, rank = window.output_sizes(x.shape), len(window.sizes)
+    shape = (*counts, *window.sizes)
+    positions = [
+        lax.broadcasted_iota(np.int32, shape, axis) * window.strides[axis]
+        + lax.broadcasted_iota(np.int32, shape, rank + axis) * window.dilations[axis]
+        for axis in range(rank)
+    ]
+    patches = jnp.asarray(window.pad(x, fill)).at[:, *positions].get(mode="promise_in_bounds")
+    return patches.reshape(x.shape[0], *counts, math.prod(window.sizes) * x.shape[-1])
 
 
 def _depthwise(
@@ -126,18 +145,21 @@ def _depthwise(
         x = jnp.repeat(x, w.shape[-1] // x.shape[-1], -1)
     shape = (x.shape[0], *window.output_sizes(x.shape), x.shape[-1])
     channels, wide = x.shape[-1], accumulator(x)
+    if (x.dtype, w.dtype) == (np.int16, np.int8) and math.prod(window.sizes) < 2**9:
+        wide = np.dtype(np.int32)
     if channels < LANES and window.strides[-1] == 1 and isinstance(x.shape[-2], int):
         # A row of pixels is one long vector, in which a neighbour lies `channels` further on.
         x = window.pad(x, fill)
         x = x.reshape(*x.shape[:-2], -1, 1)
         dilations = (*window.dilations[:-1], window.dilations[-1] * channels)
-        window = replace(window, dilations=dilations, pads=((0, 0),) * len(window.pads))
+        window = replace(window.unpadded, dilations=dilations)
         taps = [lax.squeeze(tap, [-1]) for tap in window.taps(x, fill)]
     else:
         taps = list(window.taps(x, fill))
     weights = w.astype(wide).reshape(-1, channels)
     terms = (tap.astype(wide) * per_channel(weights[k], tap) for k, tap in enumerate(taps))
-    return _settle(finish(functools.reduce(lax.add, terms)), target).reshape(shape)
+    sums = functools.reduce(lax.add, terms).astype(accumulator(x))
+    return settle(finish(sums), target).reshape(shape)
 
 
 def _dense_on_cpu(
@@ -157,7 +179,7 @@ def _dense_on_cpu(
         sums = convolution(x)
     else:  # A JAX caller may yet compile this for a GPU, which gets integer convolutions wrong.
         sums = lax.platform_dependent(x, cpu=convolution, default=patch_dot)
-    return _settle(finish(sums), target).reshape(shape)
+    return settle(finish(sums), target).reshape(shape)
 
 
 def _pixels_at_once(w: Array, window: Window, width: int) -> int:
@@ -196,6 +218,6 @@ def _merge_pixels(
     )
 
 
-def _settle(y: Array, target: Target) -> Array:
+def settle(y: Array, target: Target) -> Array:
     """Keep a layer's loop in the shape chosen for it, and out of the next layer's many taps."""
     return lax.optimization_barrier(y) if target.form == "cpu" else y

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import jax
@@ -23,6 +23,8 @@ class Window:
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     pads: tuple[tuple[int, int], ...]
+    gaps: tuple[int, ...] | None = None
+    """Padding between the input's elements, as in a transposed convolution."""
 
     @classmethod
     def over(
@@ -47,10 +49,18 @@ class Window:
 
     @property
     def is_padded(self) -> bool:
-        return any(pad != (0, 0) for pad in self.pads)
+        return any(pad != (0, 0) for pad in self.pads) or any(self.gaps or ())
+
+    @property
+    def unpadded(self) -> Window:
+        """The window for an input that has been through `pad`."""
+        return replace(self, pads=((0, 0),) * len(self.pads), gaps=None)
 
     def output_sizes(self, shape: Sequence[int]) -> list[int]:
-        axes = zip(shape[1:-1], self.sizes, self.strides, self.dilations, self.pads, strict=True)
+        spans = shape[1:-1]
+        if self.gaps:
+            spans = [n + (n - 1) * gap for n, gap in zip(spans, self.gaps, strict=True)]
+        axes = zip(spans, self.sizes, self.strides, self.dilations, self.pads, strict=True)
         return [
             jax.core.max_dim((n + sum(pad) - (size - 1) * dilation - 1) // stride + 1, 0)
             for n, size, stride, dilation, pad in axes
@@ -59,7 +69,8 @@ class Window:
     def pad(self, x: Array, fill: Any) -> Array:
         if not self.is_padded:
             return x
-        widths = [(0, 0, 0), *((low, high, 0) for low, high in self.pads), (0, 0, 0)]
+        pairs = zip(self.pads, self.gaps or [0] * len(self.pads), strict=True)
+        widths = [(0, 0, 0), *((low, high, gap) for (low, high), gap in pairs), (0, 0, 0)]
         return lax.pad(x, jnp.asarray(fill, x.dtype), widths)
 
     def taps(self, x: Array, fill: Any) -> Iterator[jax.Array]:

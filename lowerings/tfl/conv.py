@@ -1,16 +1,13 @@
-"""Two-dimensional convolutions."""
+"""Convolutions in two and three dimensions."""
 
 from __future__ import annotations
 
-import numpy as np
-
 from lowerings.context import Context
-from lowerings.convolution import convolve, per_channel
 from lowerings.errors import Unsupported
-from lowerings.integer_product import integer_convolution
 from lowerings.registry import rule
-from lowerings.tfl.fused import Activation, activate, requantize
-from lowerings.types import Array, QArray, QType, TensorType, is_float, require_storage
+from lowerings.tfl.conv_layers import Convolution
+from lowerings.tfl.fused import Activation
+from lowerings.types import Array, QArray, TensorType
 from lowerings.window import Padding, Window
 
 
@@ -28,11 +25,15 @@ def conv_2d(
     dilation_h_factor: int = 1,
     dilation_w_factor: int = 1,
     fused_activation_function: Activation = "NONE",
+    quantized_bias_type: str = "FLOAT32",
 ) -> Array:
     """Weights are OHWI. Fewer input channels in them than in `x` make the convolution grouped."""
     strides, dilations = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
     window = Window.over(x.shape, w.shape[1:3], strides, padding, dilations)
-    return _convolve(x, w, (1, 2, 3, 0), bias, window, fused_activation_function, out, ctx)
+    op = Convolution(
+        "regular", x, w, (1, 2, 3, 0), bias, fused_activation_function, out, ctx.target
+    )
+    return op.layer(quantized_bias_type)(op.weights, window)
 
 
 @rule("tfl.depthwise_conv_2d")
@@ -54,52 +55,35 @@ def depthwise_conv_2d(
     """Weights are 1HWO. As in LiteRT, the shapes overrule `depth_multiplier`."""
     strides, dilations = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
     window = Window.over(x.shape, w.shape[1:3], strides, padding, dilations)
-    return _convolve(x, w, (1, 2, 0, 3), bias, window, fused_activation_function, out, ctx)
-
-
-def _convolve(
-    x: Array | QArray,
-    w: Array | QArray,
-    to_hwio: tuple[int, ...],
-    bias: Array | None,
-    window: Window,
-    activation: Activation,
-    out: TensorType,
-    ctx: Context,
-) -> Array:
-    if isinstance(x, QArray) and isinstance(w, QArray) and out.quantization:
-        return _quantized(x, w, to_hwio, bias, window, activation, out.quantization, ctx)
-    if isinstance(x, QArray) or isinstance(w, QArray) or not is_float(w.dtype):
-        raise Unsupported("the input and the weights must be both float or both quantized.")
-
-    def finish(sums: Array) -> Array:
-        return activate(sums if bias is None else sums + per_channel(bias, sums), activation)
-
-    return convolve(x, w.transpose(to_hwio), window, ctx.target, finish)
-
-
-def _quantized(
-    x: QArray,
-    w: QArray,
-    to_hwio: tuple[int, ...],
-    bias: Array | None,
-    window: Window,
-    activation: Activation,
-    out: QType,
-    ctx: Context,
-) -> Array:
-    """The int8 kernels take the weights' zero point to be 0, whatever the file says."""
-    require_storage(x.type, np.int8, np.uint8)
-    if w.type.axis not in (None, to_hwio[-1]):
-        raise Unsupported("the weights' scales must lie along their output channels.")
-    real = x.type.scale * w.type.scales.astype(np.float64) / out.scale
-    return integer_convolution(
-        x.codes,
-        x.type.zero_point,
-        w.codes.transpose(to_hwio),
-        w.type.zero_point if w.type.storage == np.uint8 else 0,
-        bias,
-        window,
-        ctx.target,
-        lambda sums, bound: requantize(sums, real, out, activation, bound),
+    if w.shape[0] != 1:
+        raise Unsupported(f"the weights' first size must be 1, but they are {list(w.shape)}.")
+    op = Convolution(
+        "depthwise", x, w, (1, 2, 0, 3), bias, fused_activation_function, out, ctx.target
     )
+    return op.layer()(op.weights, window)
+
+
+@rule("tfl.conv_3d")
+def conv_3d(
+    x: Array,
+    w: Array,
+    bias: Array | None,
+    *,
+    ctx: Context,
+    out: TensorType,
+    padding: Padding,
+    stride_d: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_d_factor: int = 1,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+    fused_activation_function: Activation = "NONE",
+) -> Array:
+    """Weights are DHWIO."""
+    dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    window = Window.over(x.shape, w.shape[:3], (stride_d, stride_h, stride_w), padding, dilations)
+    op = Convolution(
+        "regular", x, w, (0, 1, 2, 3, 4), bias, fused_activation_function, out, ctx.target
+    )
+    return op.layer()(op.weights, window)

@@ -30,15 +30,16 @@ class Rows(NamedTuple):
     zero_point: Array | None
 
 
-def quantize_rows(x: Array, asymmetric: bool, row_rank: int = 1) -> Rows:
+def quantize_rows(x: Array, asymmetric: bool, row_rank: int = 1, portable: bool = False) -> Rows:
     """int8 codes that span the range of each row, which is the last `row_rank` axes.
 
+    `portable` follows the plain C++ that a few kernels have in place of the vector code.
     A NaN makes its row's scale NaN. In LiteRT that depends on where in the row it lies.
     """
     axes = tuple(range(x.ndim - row_rank, x.ndim))
     if asymmetric:
         low, high = (f(x, axes, keepdims=True, initial=0) for f in (jnp.min, jnp.max))
-        scale, inverse, zero_point = _asymmetric(low, high)
+        scale, inverse, zero_point = _asymmetric(low, high, portable)
     else:
         reach = jnp.max(jnp.abs(x), axes, keepdims=True, initial=0)
         # A float64 quotient narrows to the true float32 one, which a GPU only approximates.
@@ -46,9 +47,12 @@ def quantize_rows(x: Array, asymmetric: bool, row_rank: int = 1) -> Rows:
         scale, inverse = divide(wide, 127).astype(np.float32), (127 / wide).astype(np.float32)
         zero_point = None
     scaled = unfused(x * inverse)
-    half = _halves(x.shape[x.ndim - row_rank :])
+    half = _BELOW_HALF if portable else _halves(x.shape[x.ndim - row_rank :])
+    offset = zero_point
+    if portable and zero_point is not None:
+        scaled, offset = scaled + zero_point.astype(np.float32), np.zeros((), np.int32)
     steps = clamp(scaled + jnp.where(scaled < 0, -half, half), -256, 256).astype(np.int32)
-    codes = clamp(steps, -127, 127) if zero_point is None else clamp(steps + zero_point, -128, 127)
+    codes = clamp(steps, -127, 127) if offset is None else clamp(steps + offset, -128, 127)
     return Rows(codes.astype(np.int8), scale, zero_point)
 
 
@@ -66,7 +70,9 @@ def multiply_accumulate(into: Array | None, x: Rows, w: QArray, target: Target) 
 
 def weight_codes(w: QArray) -> Array:
     """As int8. The kernels ignore zero points, and old files label signed weights as uint8."""
-    return w.codes.astype(np.int8)
+    if w.type.bits > 8:
+        raise Unsupported(f"a float input takes weights of at most 8 bits, not {w.type}.")
+    return w.codes if w.codes.dtype == np.int8 else w.codes.astype(np.int8)
 
 
 def channel_scales(w: QArray, axis: int) -> np.ndarray:
@@ -93,10 +99,11 @@ def unfused(product: Array) -> Array:
     return jnp.where(jnp.isnan(product), np.float32(np.nan), product)
 
 
-def _asymmetric(low: Array, high: Array) -> tuple[Array, Array, Array]:
+def _asymmetric(low: Array, high: Array, portable: bool) -> tuple[Array, Array, Array]:
     """The scale, its inverse and the zero point, for low <= 0 <= high."""
     flat = low == high
-    step = divide(jnp.where(flat, 255, high - low).astype(np.float64), 255)
+    span = high.astype(np.float64) - low if portable else (high - low).astype(np.float64)
+    step = divide(jnp.where(flat, 255, span), 255)
     below, above = -low.astype(np.float64) / step, high.astype(np.float64) / step
     nearer = jnp.where(128 + below < 127 + above, below - 128, 127 - above)
     zero_point = jnp.where(flat, 0, clamp(round_away(nearer), -128, 127)).astype(np.int32)

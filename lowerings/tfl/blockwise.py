@@ -1,0 +1,86 @@
+"""Fully connected layers whose weights or activations have a scale for each block of inputs."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flatbuffers import flexbuffers
+from jax import lax
+from ml_dtypes import int2
+
+from lowerings.context import Target
+from lowerings.convolution import matmul
+from lowerings.errors import Unsupported
+from lowerings.exact import clamp, divide, round_away
+from lowerings.tfl.fused import Activation, saturate
+from lowerings.tfl.hybrid import Rows, channel_scales, unfused
+from lowerings.types import Array, QArray, QType, require_storage
+
+_WEIGHT_OFFSETS = {"int2_fp32_int4_e8m0_drq": 0.0, "cint2_fp32_int4_e8m0_drq": 0.5}
+"""What each `quant_spec` adds to the weights' codes."""
+
+_ACTIVATION_BLOCK = 32
+
+
+def hybrid(x: Rows, w: QArray, target: Target) -> Array:
+    """x @ w.T. The blocks' sums are scaled apart, so the products are floats."""
+    centered = x.codes.astype(np.int32) - (0 if x.zero_point is None else x.zero_point)
+    sums = matmul(centered.astype(np.float32), w.type.dequantize(w.codes).T, target)
+    return unfused(sums * x.scale)
+
+
+def quantized(
+    x: QArray,
+    w: QArray,
+    bias: Array | QArray | None,
+    out: QType,
+    activation: Activation,
+    target: Target,
+) -> Array:
+    """The kernel works in float64, and gives the bias its own scale."""
+    require_storage(x.type, np.int8)
+    require_storage(out, np.int8)
+    scales, zero_points = w.type.parameters(w.shape)
+    weights = (w.codes.astype(np.int32) - zero_points).astype(np.float64) * scales
+    y = unfused(matmul(x.centered().astype(np.float64), weights.T, target) * x.type.scale)
+    if isinstance(bias, QArray):
+        y = y + unfused(bias.codes.reshape(-1).astype(np.float64) * bias.type.scales)
+    elif bias is not None:
+        raise Unsupported("with blockwise weights the bias needs a scale.")
+    return saturate(round_away(divide(y, out.scale)) + out.zero_point, out, activation)
+
+
+def four_bit_activations(x: Array, w: QArray, quant_spec: bytes, target: Target) -> Array:
+    """x @ w.T, with each 32 activations rounded to int4 times a power of two.
+
+    The power is the least that brings them within 7 + `act_dilation`, by a float32 logarithm.
+    """
+    offset, dilation = _parse(quant_spec)
+    require_storage(w.type, int2)
+    if x.shape[-1] % _ACTIVATION_BLOCK:
+        raise Unsupported(f"its quant_spec needs a multiple of {_ACTIVATION_BLOCK} inputs.")
+    blocks = x.reshape(*x.shape[:-1], x.shape[-1] // _ACTIVATION_BLOCK, _ACTIVATION_BLOCK)
+    least = divide(jnp.max(jnp.abs(blocks), -1, keepdims=True), np.float32(7) + dilation)
+    exponent = jnp.ceil(jnp.log2(least.astype(np.float64)).astype(np.float32))
+    biased = clamp(exponent, -126, 127).astype(np.int32) + 127
+    step = lax.bitcast_convert_type(biased << 23, np.float32)
+    rounded = (clamp(jnp.round(blocks / step), -8, 7) * step).reshape(x.shape)
+    weights = w.codes.astype(np.float32) + np.float32(offset)
+    return unfused(matmul(rounded, weights.T, target) * channel_scales(w, 0))
+
+
+def _parse(quant_spec: bytes) -> tuple[float, np.float32]:
+    """The weights' offset and `act_dilation`."""
+    try:
+        spec: Any = flexbuffers.Loads(quant_spec)
+        name, dilation = str(spec["spec"]), float(spec.get("act_dilation", math.nan))
+    except Exception as error:  # The parser raises whatever the bad bytes lead it to.
+        raise Unsupported("its quant_spec is not a FlexBuffers map that names a spec.") from error
+    if name not in _WEIGHT_OFFSETS:
+        raise Unsupported(f"its quant_spec is {name!r}, not one of {', '.join(_WEIGHT_OFFSETS)}.")
+    if not 0 <= dilation < math.inf:
+        raise Unsupported("its quant_spec needs a finite act_dilation that is not negative.")
+    return _WEIGHT_OFFSETS[name], np.float32(dilation)
