@@ -46,15 +46,17 @@ def interpolate(knots: np.ndarray, position: Array, bits: int) -> Array:
 def logistic16(x: Array, integer_bits: int = 3) -> Array:
     """gemmlowp's logistic, from 16 bits with `integer_bits` integer bits to Q0.15."""
     x = x.astype(np.int32)
-    y = take(_logistic_of_magnitudes(integer_bits), abs(x)).astype(np.int32)
-    return x.__array_namespace__().where(x < 0, 32767 - y, y)
+    xp = x.__array_namespace__()
+    y = take(_logistic_of_magnitudes(integer_bits), xp.abs(x)).astype(np.int32)
+    return xp.where(x < 0, 32767 - y, y)
 
 
 def tanh16(x: Array, integer_bits: int = 3) -> Array:
     """gemmlowp's tanh, from 16 bits with `integer_bits` integer bits to Q0.15."""
     x = x.astype(np.int32)
-    y = take(_tanh_of_magnitudes(integer_bits), abs(x)).astype(np.int32)
-    return x.__array_namespace__().where(x < 0, -y, y)
+    xp = x.__array_namespace__()
+    y = take(_tanh_of_magnitudes(integer_bits), xp.abs(x)).astype(np.int32)
+    return xp.where(x < 0, -y, y)
 
 
 def interpolated_logistic(x: Array, multiplier: int = 3, shift: int = 0) -> Array:
@@ -139,10 +141,10 @@ def _tanh_of_magnitudes(integer_bits: int) -> np.ndarray:
 def _upper_half(x: Array, multiplier: int, shift: int, bits: int, top: int) -> tuple[Array, Array]:
     """Where the scaled x is negative, and the logistic of its magnitude times 2^(16 + bits)."""
     x = (x.astype(np.int32) * np.int32(multiplier) + np.int32((1 << shift) >> 1)) >> shift
-    end = 255 << bits
-    magnitude = abs(clamp(x, -end, end))
+    xp, end = x.__array_namespace__(), 255 << bits
+    magnitude = xp.abs(clamp(x, -end, end))
     y = interpolate(_logistic_knots(), clamp(magnitude, 0, end - 1), bits) + (2**15 << bits)
-    return x < 0, x.__array_namespace__().where(magnitude == end, np.int32(top), y)
+    return x < 0, xp.where(magnitude == end, np.int32(top), y)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from lowerings.context import Target
 from lowerings.exact import divide, round_away
 from lowerings.types import Array
 
@@ -95,10 +96,15 @@ def blend(x: Array, taps: Taps, axis: int, one: int = 1) -> Array:
     return low * (one - weight) + high * weight
 
 
+def stored(x: Array, target: Target) -> Array:
+    """Ask that x be computed once, and not again for each row that reads it."""
+    return x if target.form == "canonical" else lax.optimization_barrier(x)
+
+
 def nearest(x: Array, rows: Axis, columns: Axis) -> Array:
     return pick(pick(x, columns.nearest(), 2), rows.nearest(), 1)
 
 
-def bilinear(x: Array, rows: Taps, columns: Taps, one: int = 1) -> Array:
+def bilinear(x: Array, rows: Taps, columns: Taps, target: Target, one: int = 1) -> Array:
     """Columns go first, so that the larger step of an enlargement works on whole rows."""
-    return blend(lax.optimization_barrier(blend(x, columns, 2, one)), rows, 1, one)
+    return blend(stored(blend(x, columns, 2, one), target), rows, 1, one)

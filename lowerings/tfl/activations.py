@@ -11,15 +11,14 @@ from jax import lax
 from lowerings.errors import Unsupported
 from lowerings.fixed_functions import interpolated_logistic, interpolated_tanh
 from lowerings.registry import rule
-from lowerings.tfl.tables import host_libm, libm, map_reals, require_codes, require_float
+from lowerings.tfl.tables import host_libm, libm, map_reals, require_codes, require_float, widened
 from lowerings.types import Array, QArray, QType
 
 
 @rule("tfl.logistic")
 def logistic(x: Array) -> Array:
     """Below -9 it is plain exp(x)."""
-    require_float(x)
-    wide = x.astype(np.promote_types(x.dtype, np.float32))
+    wide = widened(x)
     tail = wide < -9
     e = jnp.exp(jnp.where(tail, wide, -wide))
     return jnp.where(tail, e, 1 / (1 + e)).astype(x.dtype)
@@ -34,8 +33,7 @@ def logistic_quantized(x: QArray, *, out: QType) -> Array:
 
 @rule("tfl.tanh")
 def tanh(x: Array) -> Array:
-    require_float(x)
-    return jnp.tanh(x)
+    return jnp.tanh(widened(x)).astype(x.dtype)
 
 
 @rule("tfl.tanh")

@@ -19,7 +19,7 @@ from lowerings.fixed_point import (
 )
 from lowerings.registry import rule
 from lowerings.tfl.fused import requantize
-from lowerings.tfl.tables import map_codes, require_codes, require_float
+from lowerings.tfl.tables import map_codes, require_codes, require_float, to_int32
 from lowerings.types import Array, QArray, QType, require_storage
 
 
@@ -34,9 +34,11 @@ def _clamping(op: str, low: float, high: float) -> None:
     def relu_quantized(x: QArray, *, out: QType) -> Array:
         require_codes(x, out)
         steps = round_away(np.array([low, high], np.float32) / np.float32(out.scale))
-        if 2**31 <= steps[1] < np.inf:  # The upper bound overflows, with this result on x86.
-            return jnp.full(x.shape, out.zero_point, out.storage)
-        first, last = map(int, np.clip(steps + out.zero_point, out.min, out.max))
+        bounds = to_int32(steps) + np.int32(out.zero_point)
+        first = max(int(bounds[0]), out.min)
+        last = out.max if high == np.inf else min(int(bounds[1]), out.max)
+        if first > last:  # The scale is so fine that a bound has overflowed.
+            return jnp.full(x.shape, np.int32(last).astype(out.storage))
         if x.type == out:
             return clamp(x.codes, first, last)
         m = Multiplier.of(x.type.scale / out.scale)

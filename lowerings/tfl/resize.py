@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from lowerings import resize
+from lowerings.context import Context, Target
 from lowerings.errors import Unsupported
 from lowerings.registry import rule
-from lowerings.resize import Axis, Taps, pick, product, spread
+from lowerings.resize import Axis, Taps, pick, product, spread, stored
 from lowerings.types import Array, Codes, Static, is_float
 
 FRACTION_BITS = 10
@@ -23,21 +24,26 @@ def resize_nearest_neighbor(
 
 @rule("tfl.resize_bilinear")
 def resize_bilinear(
-    x: Codes, size: Static, *, align_corners: bool = False, half_pixel_centers: bool = False
+    x: Codes,
+    size: Static,
+    *,
+    ctx: Context,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
 ) -> Array:
     """uint8 is interpolated in float32, and int8 and int16 in fixed point."""
     if align_corners and half_pixel_centers:
         raise Unsupported("align_corners and half_pixel_centers cannot both be set.")
     rows, columns = _axes(x, size, 1, align_corners, half_pixel_centers)
     if is_float(x.dtype):
-        return resize.bilinear(x, rows.taps(), columns.taps()).astype(x.dtype)
+        return resize.bilinear(x, rows.taps(), columns.taps(), ctx.target).astype(x.dtype)
     if x.dtype == np.uint8:
-        return _bilinear_unsigned(x, rows.taps(), columns.taps())
+        return _bilinear_unsigned(x, rows.taps(), columns.taps(), ctx.target)
     if x.dtype not in (np.int8, np.int16):
         raise Unsupported(f"its input is {x.dtype}, but must be float, int8, uint8 or int16.")
     wide = np.int32 if x.dtype == np.int8 else np.int64
-    taps = _fixed_taps(rows, wide), _fixed_taps(columns, np.int32)
-    y = resize.bilinear(x, *taps, one=2**FRACTION_BITS)
+    down, across = _fixed_taps(rows, wide), _fixed_taps(columns, np.int32)
+    y = resize.bilinear(x, down, across, ctx.target, one=2**FRACTION_BITS)
     half = 2 ** (2 * FRACTION_BITS - 1)
     return ((y + half - (y < 0)) >> 2 * FRACTION_BITS).astype(x.dtype)
 
@@ -67,12 +73,12 @@ def _fixed_taps(axis: Axis, dtype: type) -> Taps:
     return Taps(low, high, (position - low * one).astype(dtype))
 
 
-def _bilinear_unsigned(x: Array, rows: Taps, columns: Taps) -> Array:
+def _bilinear_unsigned(x: Array, rows: Taps, columns: Taps, target: Target) -> Array:
     """Each rounding can decide a tie, so the four terms are formed and added in LiteRT's order."""
     down, across = spread(rows.weight, 1), spread(columns.weight, 2)
     terms = []
     for column, column_weight in (columns.low, 1 - across), (columns.high, across):
-        picked = jax.lax.optimization_barrier(pick(x, column, 2))
+        picked = stored(pick(x, column, 2), target)
         for row, row_weight in (rows.low, 1 - down), (rows.high, down):
             corner = pick(picked, row, 1).astype(np.float32)
             terms.append(product(product(corner, row_weight), column_weight))

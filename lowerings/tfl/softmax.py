@@ -22,7 +22,7 @@ from lowerings.fixed_point import (
     shift_right_away,
 )
 from lowerings.registry import rule
-from lowerings.tfl.tables import along, knots_of, require_float
+from lowerings.tfl.tables import along, knots_of, widened
 from lowerings.types import Array, QArray, QType, require_storage
 
 DIFFERENCE_BITS = 5
@@ -111,8 +111,7 @@ def _softmax16(x: QArray, beta: float) -> Array:
 
 
 def _below_peak(x: Array) -> Array:
-    require_float(x)
-    wide = x.astype(np.promote_types(x.dtype, np.float32))
+    wide = widened(x)
     return wide - lax.stop_gradient(jnp.max(wide, -1, keepdims=True, initial=-np.inf))
 
 

@@ -1,4 +1,4 @@
-"""The tables through which LiteRT applies a real function to quantized numbers."""
+"""What ops on one operand share: its checks, and the tables that apply a function to codes."""
 
 from __future__ import annotations
 
@@ -34,10 +34,21 @@ def require_float(x: Array) -> None:
         raise Unsupported(f"its input is {x.dtype}, with no scale and zero point.")
 
 
+def widened(x: Array) -> Array:
+    """Kernels take 16-bit floats to float32 and round once, at the end."""
+    require_float(x)
+    return x.astype(np.promote_types(x.dtype, np.float32))
+
+
 def require_codes(x: QArray, out: QType) -> None:
     """An op on one quantized operand keeps its storage type."""
     require_storage(x.type, np.int8, np.uint8, np.int16)
     require_storage(out, x.type.storage)
+
+
+def to_int32(x: Array) -> np.ndarray:
+    """C's cast as x86 does it: whatever is out of range gives the lowest number."""
+    return np.where(np.abs(x) < 2**31, x, -(2**31)).astype(np.int32)
 
 
 def map_codes(function: Callable[[Any], Array], x: QArray, out: QType) -> Array:
@@ -60,7 +71,7 @@ def map_reals(function: Function, x: QArray, out: QType) -> Array:
         knots = knots_of(function, np.float32(x.type.scale), x.type.zero_point, out.scale)
         return along(knots, x.codes).astype(np.int16)
 
-    def codes(centered: np.ndarray) -> np.ndarray:
+    def codes(centered: np.ndarray) -> Array:
         y = function(centered.astype(np.float32) * np.float32(x.type.scale))
         return round_away(y * (1 / np.float32(out.scale))) + out.zero_point
 

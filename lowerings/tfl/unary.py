@@ -14,7 +14,7 @@ from lowerings.fixed_functions import inverse_sqrt
 from lowerings.fixed_point import Multiplier, multiply, multiply_varying
 from lowerings.registry import rule
 from lowerings.tfl.fused import requantize
-from lowerings.tfl.tables import libm, map_codes, map_reals, require_codes, require_float
+from lowerings.tfl.tables import libm, map_codes, map_reals, require_codes, require_float, to_int32
 from lowerings.types import Array, Codes, QArray, QType
 
 
@@ -64,7 +64,7 @@ def absolute(x: Array) -> Array:
 @rule("tfl.abs")
 def absolute_quantized(x: QArray, *, out: QType) -> Array:
     require_codes(x, out)
-    return requantize(abs(x.centered()), x.type.scale / out.scale, out, bound=2**x.type.bits)
+    return requantize(jnp.abs(x.centered()), x.type.scale / out.scale, out, bound=2**x.type.bits)
 
 
 @rule("tfl.exp")
@@ -88,9 +88,7 @@ def sqrt_quantized(x: QArray, *, ctx: Context, out: QType) -> Array:
     require_codes(x, out)
     ctx.require(x.centered() >= 0, "the input of a quantized square root is negative.")
     real = np.maximum(x.type.dequantize(x.type.all_codes()), 0)
-    steps = np.sqrt(real) / np.float32(out.scale)
-    # On x86 a cast that overflows gives the lowest number.
-    codes = np.where(steps < 2**31, steps, -(2**31)).astype(np.int32) + np.int32(out.zero_point)
+    codes = to_int32(np.sqrt(real) / np.float32(out.scale)) + np.int32(out.zero_point)
     return lookup(codes.clip(out.min, out.max).astype(out.storage), x)
 
 

@@ -61,7 +61,7 @@ CASES = [
     ),
     quantized_ops("constant", const(qi8(0.1, 3)[9]), qi8(0.2), 2),
     quantized_ops("constant", const(qi16(0.1)[9]), qi16(0.2), 2),
-    each("bound-overflows", RELUS, every_code(qi8(1e-10, -3))),
+    *(each(f"bound-overflows-{zero}", RELUS, every_code(qi8(1e-10, zero))) for zero in (-3, 0, 3)),
     Case("tfl.hard_swish", every_code(qi8(1e-7, 3)), out=qi8(1e-7), id="tiny-input"),
     Case("tfl.hard_swish", every_code(qi8(1e-3, 3)), out=qi8(1), id="coarse-output"),
     Case("tfl.hard_swish", every_code(qu8(9, 0)), out=qu8(0.071, 255), id="fine-output"),

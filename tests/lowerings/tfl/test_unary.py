@@ -6,6 +6,7 @@ from tests.harness import (
     SPECIAL,
     B,
     Case,
+    Graph,
     any_quantized,
     const,
     every_code,
@@ -39,7 +40,16 @@ def extremes(type):
     return given(np.array([info.min, info.min + 1, -7, -1, 0, 1, info.max]), type)
 
 
+def reshaped_to_its_own_shape():
+    graph = Graph()
+    x = graph.input(f32[B, 3])
+    shape = graph.op("tfl.shape", x, out=i32, out_type="INT32")
+    y = graph.op("tfl.reshape", x, graph.op("tfl.neg", graph.op("tfl.neg", shape)))
+    return Case(graph.returns(y), id="neg-of-dimensions")
+
+
 CASES = [
+    reshaped_to_its_own_shape(),
     each("float", ANYWHERE, f32[B, 3, 5].within(-6, 6)),
     each("positive", POSITIVE, f32[B, 40].within(0.2, 90)),
     each("exact", EXACT.replace("square", ""), given(TIES + SPECIAL), exact=True),

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bridge
-
 from tests.harness import Case, Graph, any_quantized, bf16, f32
 
 
