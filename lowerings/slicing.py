@@ -125,7 +125,7 @@ def take_spans(x: Array, spans: Sequence[Span]) -> Array:
     limits = [start + extent for start, extent in zip(starts, extents, strict=True)]
     strides = [abs(span.step) for span in spans]
     if isinstance(x, np.ndarray) and not any(map(is_symbolic_dim, starts + limits)):
-        x = x[(*map(slice, starts, limits, strides), ...)]
+        x = np.asarray(x[tuple(map(slice, starts, limits, strides))])
     elif tuple(lengths) != x.shape:
         x = lax.slice(x, starts, limits, strides if max(strides) > 1 else None)
     backwards = [axis for axis, span in enumerate(spans) if span.step < 0]

@@ -50,14 +50,15 @@ def slice_at_run_time(
             return NotImplemented
         if -1 not in size.tolist():
             return _slice(ctx, x, begin, sizes_from(size, "size"))
-    if not out.shape or None in out.shape or len(out.shape) != x.ndim:
+    declared = [length for length in out.shape or () if length is not None]
+    if not declared or len(declared) != x.ndim:
         return NotImplemented
-    for start, n, whole, declared in zip(
-        entries(begin), entries(size), x.shape, out.shape, strict=False
+    for start, n, whole, length in zip(
+        entries(begin), entries(size), x.shape, declared, strict=False
     ):
-        ok = equal(n, declared) | (equal(n, -1) & equal(start, whole - declared))
-        ctx.require(ok, f"the slice does not have its declared shape, {list(out.shape)}.")
-    return _slice(ctx, x, begin, out.shape)
+        ok = equal(n, length) | (equal(n, -1) & equal(start, whole - length))
+        ctx.require(ok, f"the slice does not have its declared shape, {declared}.")
+    return _slice(ctx, x, begin, declared)
 
 
 @rule("tfl.strided_slice", moves=True)

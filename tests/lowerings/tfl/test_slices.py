@@ -6,6 +6,7 @@ from tests.harness import (
     B,
     Case,
     Dynamic,
+    Graph,
     any_quantized,
     any_shape,
     boolean,
@@ -69,6 +70,23 @@ def row_of_a_batch(g, x, i):
         g.op("tfl.strided_slice", x, begin, end, [1, 1, 1], **masks),
         g.op("tfl.slice", x, begin, vector(g, size(g, x, 0), 2, 3)),
     ]
+
+
+def rows_in_a_loop(g, x, steps):
+    """Only the data says how many trips there are, so the loop cannot be unrolled."""
+    types = [i32[()], i32[()], f32[6, 3]]
+    cond, body = Graph("cond"), Graph("body")
+    i, n, _ = map(cond.input, types)
+    cond.returns(cond.op("tfl.less", i, n, out=boolean))
+    i, n, rows = map(body.input, types)
+    following = body.op("tfl.add", i, 1)
+    here, below = vector(body, i, 0), vector(body, following, 0)
+    masks = {"begin_mask": 2, "end_mask": 2, "shrink_axis_mask": 1}
+    row = body.op("tfl.strided_slice", rows, here, below, [1, 1], **masks)
+    total = body.op("tfl.add", row, body.op("tfl.slice", rows, below, [1, -1], out=f32[1, 3]))
+    body.returns(following, n, body.op("tfl.dynamic_update_slice", rows, total, below))
+    regions = {"cond_subgraph_index": cond, "body_subgraph_index": body}
+    return g.op("tfl.while", 0, steps, x, out=types, **regions)
 
 
 def bounds_from_dimensions(g, x):
@@ -186,6 +204,7 @@ CASES = [
     several("run-time-range", "tfl.strided_slice", [fed[1:3, :-1]], run_only=True),
     Case("tfl.strided_slice", X, [0], [4], given([2]), run_only=True, id="run-time-stride"),
     traced(row_of_a_batch, f32[B, 6, 3], i32[()].within(0, 4)),
+    traced(rows_in_a_loop, f32[6, 3], i32[()].within(2, 5), grad=False),
     traced(bounds_from_dimensions, f32[B, T, 3]),
     traced(shapes_fold_through, f32[B, T, 3]),
     several(
@@ -285,10 +304,8 @@ def test_any_subscript(draw, element):
     for _ in range(8):
         shape = any_shape(draw)
         items = [item(n) for n in shape]
-        low = draw.integers(len(shape))
-        items[low : draw.integers(low, len(shape)) + 1] = pick(draw, [...], [...], None) or []
-        if ... not in items:
-            items = [item(n) for n in shape[: low + 1]]
+        low, high = np.sort(draw.integers(len(shape), size=2))
+        items = pick(draw, items[: high + 1], [*items[:low], ..., *items[high + 1 :]])
         for _ in range(draw.integers(3)):
             items.insert(draw.integers(len(items) + 1), None)
         variants.append(subscript(any_quantized(draw, element)[shape], *items))
