@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -33,7 +33,11 @@ class Arithmetic:
         if any(isinstance(w, QArray) or not is_float(w.dtype) for w in matrices):
             raise Unsupported("its weights must be all floats, or all 8-bit with a scale.")
         w = joined(matrices).T
-        return lambda x: matmul(x, w, self.target)
+        # A CPU has one precision, but naming the highest sends a single row to a far slower loop.
+        target = (
+            replace(self.target, precision="fast") if self.target.form == "cpu" else self.target
+        )
+        return lambda x: matmul(x, w, target)
 
     def times(self, a: Array, b: Array) -> Array:
         return a * b
@@ -47,9 +51,15 @@ class Arithmetic:
     def mean(self, x: Array) -> Array:
         return x.mean(-1, keepdims=True)
 
+    def total(self, x: Array) -> Array:
+        return x.sum(-1)
+
+    def inverse_root(self, x: Array) -> Array:
+        return lax.rsqrt(x)
+
     def normalize(self, x: Array) -> Array:
         centered = x - self.mean(x)
-        return self.times(centered, inverse_root(self.mean(centered * centered) + _EPSILON))
+        return self.times(centered, self.inverse_root(self.mean(centered * centered) + _EPSILON))
 
     def activate(self, x: Array, activation: Activation) -> Array:
         """Unlike a fused clamp, these ops do apply TANH and SIGN_BIT, and clamp NaN from below."""
@@ -70,7 +80,7 @@ class Hybrid(Arithmetic):
     width is not a multiple of four; those can differ in the last bit.
     """
 
-    asymmetric: bool
+    asymmetric: bool = False
 
     def linear(self, matrices: Sequence[Any]) -> Callable[[Array], Array]:
         if not all(isinstance(w, QArray) for w in matrices):
@@ -99,17 +109,33 @@ class Hybrid(Arithmetic):
         series = unfused(square * (unfused(r * odd) + even)) + unfused(r + 1)
         root = series * lax.bitcast_convert_type((power.astype(np.int32) + 127) << 23, np.float32)
         e = unfused(root * root)
-        return e / (1 + e)
+        return self._exactly(jnp.divide, e, 1 + e)
 
     def tanh(self, x: Array) -> Array:
         x = clamp(x, -7.90738964, 7.90738964)
         square = unfused(x * x)
         above = _polynomial(square, 1.394553628e-8, 2.102733560e-5, 3.520756727e-3, 1.340216100e-1)
         below = _polynomial(square, 8.015776984e-7, 3.326951409e-4, 2.597254514e-2, 0.467354834, 1)
-        return (unfused(square * x * above) + x) / below
+        return self._exactly(jnp.divide, unfused(square * x * above) + x, below)
 
     def mean(self, x: Array) -> Array:
-        return mean_in_order(x)
+        return self._exactly(lambda y: divide(y, x.shape[-1]), _sum_in_order(x, -1)[..., None])
+
+    def total(self, x: Array) -> Array:
+        """Over the last axis: in four lanes, then across them, then what is left over."""
+        *outer, size = x.shape
+        lanes = _sum_in_order(x[..., : size // 4 * 4].reshape(*outer, size // 4, 4), -2)
+        return _sum_in_order(jnp.concatenate([lanes, x[..., size // 4 * 4 :]], -1), -1)
+
+    def inverse_root(self, x: Array) -> Array:
+        """A root and then a quotient, which XLA would merge into one approximation."""
+        return self._exactly(jnp.reciprocal, unfused(self._exactly(jnp.sqrt, x)))
+
+    def _exactly(self, op: Callable[..., Array], *operands: Array) -> Array:
+        """A GPU only approximates float32 quotients and roots. Those of float64 narrow to them."""
+        if self.target.form != "gpu":
+            return op(*operands)
+        return op(*(x.astype(np.float64) for x in operands)).astype(np.float32)
 
 
 def arithmetic_for(weights: Weights, asymmetric: bool, target: Target) -> Arithmetic:
@@ -123,16 +149,11 @@ def as_floats(w: Weights) -> Array:
     return weight_codes(w).astype(np.float32) * np.float32(w.type.scale)
 
 
-def mean_in_order(x: Array) -> Array:
-    """Over the last axis, which is kept, with a rounding after each term from first to last."""
-    terms, zero = jnp.moveaxis(x, -1, 0), jnp.zeros(x.shape[:-1], x.dtype)
-    total, _ = lax.scan(lambda total, term: (total + unfused(term), None), zero, terms, unroll=8)
-    return divide(total[..., None], x.shape[-1])
-
-
-def inverse_root(x: Array) -> Array:
-    """A root and then a quotient, which XLA would merge into one approximation."""
-    return 1 / unfused(jnp.sqrt(x))
+def _sum_in_order(x: Array, axis: int) -> Array:
+    """With a rounding after each term, from first to last."""
+    terms = jnp.moveaxis(x, axis, 0)
+    zero = jnp.zeros(terms.shape[1:], x.dtype)
+    return lax.scan(lambda total, term: (total + unfused(term), None), zero, terms, unroll=8)[0]
 
 
 def _polynomial(x: Array, *coefficients: float) -> Array:

@@ -72,7 +72,7 @@ def stored(x: Any) -> Any:
 
 def clip(x: Array, limit: float, type: QType) -> Array:
     """Clamp codes to whole steps of ±limit about code 0, not the zero point. No steps, no clamp."""
-    steps = int(min(np.float32(limit) / np.float32(type.scale), type.max))
+    steps = int(min(float(ratio(limit, 1, type.scale)), type.max))
     return clamp(x, -steps, steps) if steps > 0 else x
 
 

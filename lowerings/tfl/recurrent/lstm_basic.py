@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Context, Ref
-from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import clamp
 from lowerings.fixed_functions import logistic16, tanh16
@@ -17,6 +16,7 @@ from lowerings.fixed_point import Multiplier, high_multiply, shift_right_away
 from lowerings.integer_product import integer_matmul
 from lowerings.registry import rule
 from lowerings.tfl.fused import Activation, activate
+from lowerings.tfl.recurrent.floats import Arithmetic
 from lowerings.tfl.recurrent.integers import exponent_of, quantization, saturate16, stored
 from lowerings.tfl.recurrent.sequence import State
 from lowerings.types import Array, QArray, TensorType, require_storage
@@ -53,7 +53,7 @@ def basic_lstm(
             raise Unsupported("its cell state needs the scale 2^-11.")
         *after, sums = _integer_cell(inputs, weights, bias, before[1], ctx)
     else:
-        sums = activate(matmul(inputs, stored(weights).T, ctx.target) + stored(bias), "NONE")
+        sums = activate(Arithmetic(ctx.target).linear([weights])(inputs) + stored(bias), "NONE")
         admit, candidate, forget, show = jnp.split(sums, 4, -1)
         new = jax.nn.sigmoid(admit) * jnp.tanh(candidate) + jax.nn.sigmoid(forget) * before[1]
         after = [jax.nn.sigmoid(show) * jnp.tanh(new), new]

@@ -48,7 +48,7 @@ def float_lstm(
         sums = layer.by_gate(driven + recurrent(hidden))
         forget, candidate = finish(FORGET, sums[FORGET], cell), finish(CELL, sums[CELL], cell)
         if unfinished is not None:
-            candidate = jnp.where(*unfinished, candidate)
+            candidate = jnp.where(unfinished[0], unfinished[1], candidate)
         admit = finish(INPUT, sums[INPUT], cell) if INPUT in sums else 1 - forget
         cell = _clip(math.times(forget, cell) + math.times(candidate, admit), layer.cell_clip)
         shown = candidate if layer.activation == "NONE" else math.activate(cell, layer.activation)

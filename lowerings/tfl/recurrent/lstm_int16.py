@@ -54,6 +54,10 @@ def lstm_with_16_bit_gates(
     recur = scaled_linear([g.recurrent for g in gates], layer.hidden.type, steps, 2**16, target)
     emit = _emitter(layer, quantization(intermediates[4], "the unprojected output"), out, target)
 
+    def apart(x: Array) -> Array:
+        """XLA's CPU code is scalar for whatever it fuses into a table look-up."""
+        return lax.optimization_barrier(x) if target.form == "cpu" else x
+
     def finish(name: int, sums: Array, cell: Array) -> Array:
         gate = layer.gates[name]
         if gate.peephole is not None:
@@ -61,17 +65,17 @@ def lstm_with_16_bit_gates(
             product = _peephole(gate.peephole.codes, layer, cell.shape[0]) * cell
             sums = saturate16(sums + multiply(product, Multiplier.of(real)))
         if normalized:
-            sums = _normalize(sums, gate.norm, stored(gate.bias))
+            sums = apart(_normalize(sums, gate.norm, stored(gate.bias)))
         return tanh16(sums) if name == CELL else logistic16(sums)
 
     def step(state: tuple[Array, Array], driven: Array) -> tuple[tuple[Array, Array], Array]:
         hidden, cell = state[0], state[1].astype(np.int32)
-        sums = layer.by_gate(saturate16(driven + recur(hidden)))
+        sums = layer.by_gate(apart(saturate16(driven + recur(hidden))))
         forget = finish(FORGET, sums[FORGET], cell)
         admit = finish(INPUT, sums[INPUT], cell) if INPUT in sums else 32767 - forget
         cell = next_cell(cell, forget, admit, finish(CELL, sums[CELL], cell), exponent)
-        cell = clip(cell, layer.cell_clip, layer.cell.type)
-        hidden = emit(finish(OUTPUT, sums[OUTPUT], cell) * tanh16(cell, 15 + exponent))
+        cell = apart(clip(cell, layer.cell_clip, layer.cell.type))
+        hidden = apart(emit(finish(OUTPUT, sums[OUTPUT], cell) * tanh16(cell, 15 + exponent)))
         return (hidden, cell.astype(np.int16)), hidden
 
     state, y = scan(step, layer.read(x.shape[1]), drive(x.codes))

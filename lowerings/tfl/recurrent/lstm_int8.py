@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import os
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
@@ -15,7 +17,7 @@ from lowerings.fixed_functions import take
 from lowerings.fixed_point import Multiplier, multiply, shift_right_away
 from lowerings.integer_product import integer_matmul
 from lowerings.tfl.hybrid import unfused
-from lowerings.tfl.recurrent.floats import inverse_root, mean_in_order
+from lowerings.tfl.recurrent.floats import Hybrid
 from lowerings.tfl.recurrent.integers import (
     clip,
     next_cell,
@@ -60,7 +62,7 @@ def lstm_with_8_bit_gates(
         sums = term(x.codes[0], x.type, gate.weights, from_input, total)
         if name != OUTPUT:
             sums = sums + term(hidden, layer.hidden.type, gate.recurrent, from_state, total)
-        return _normalize(saturate16(sums), gate.norm, stored(gate.bias))
+        return _normalize(saturate16(sums), gate.norm, stored(gate.bias), Hybrid(target))
 
     forget, candidate = _through(_logistic, gate(FORGET), -12), _through(_tanh, gate(CELL), -12)
     cell = next_cell(cell.astype(np.int32), forget, 32767 - forget, candidate, -15)
@@ -86,12 +88,14 @@ def _project(x: Array, layer: Layer, target: Target) -> Array:
     return integer_matmul(x, 0, w.codes.T, 0, stored(layer.projection_bias), target, finish)
 
 
-def _normalize(codes: Array, weights: QArray, bias: Array) -> Array:
+def _normalize(codes: Array, weights: QArray, bias: Array, math: Hybrid) -> Array:
     """Layer normalization in float32, to Q3.12."""
     x, scale = codes.astype(np.float32), np.float32(weights.type.scale)
-    mean, mean_square = mean_in_order(jnp.stack([x, x * x]))
+    mean, mean_square = math.mean(jnp.stack([x, x * x]))
     variance = mean_square - unfused(mean * mean)
-    y = unfused((x - mean) * inverse_root(jnp.where(variance == 0, np.float32(1e-8), variance)))
+    y = unfused(
+        (x - mean) * math.inverse_root(jnp.where(variance == 0, np.float32(1e-8), variance))
+    )
     y = unfused(unfused(y * weights.codes.astype(np.float32)) * scale)
     y = round_away((y + unfused(bias.astype(np.float32) * (scale / 1024))) * 4096)
     # On x86, a float that no int32 can hold converts to the lowest one.
@@ -103,7 +107,10 @@ def _logistic(x: np.ndarray) -> np.ndarray:
 
 
 def _tanh(x: np.ndarray) -> np.ndarray:
-    return np.tanh(x.astype(np.float64)).astype(np.float32)
+    """The C library's, as LiteRT calls it. Some are off by a last bit, which truncation shows."""
+    tanhf = ctypes.CDLL("ucrtbase" if os.name == "nt" else None).tanhf
+    tanhf.argtypes, tanhf.restype = [ctypes.c_float], ctypes.c_float
+    return np.array([*map(tanhf, x.tolist())], np.float32)
 
 
 def _through(function: Callable[[np.ndarray], np.ndarray], codes: Array, exponent: int) -> Array:

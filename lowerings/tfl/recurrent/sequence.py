@@ -99,5 +99,5 @@ def for_each_row(values: Sequence[Any], matrices: Sequence[Weights]) -> np.ndarr
     return np.repeat(values, [matrix.shape[0] for matrix in matrices])
 
 
-def _cycled(rows: Array, count: int) -> Array:
+def _cycled(rows: Array, count: Any) -> Array:
     return jnp.asarray(rows)[jnp.arange(count, dtype=np.int32) % rows.shape[0]]

@@ -29,9 +29,9 @@ def svdf(
     asymmetric_quantize_inputs: bool = False,
 ) -> Array:
     math = arithmetic_for(feature, asymmetric_quantize_inputs, ctx.target)
-    latest = math.linear([feature])(x)
-    y = _filter(latest, as_floats(time), bias, State.of(ctx, history), rank)
-    return math.activate(y, fused_activation_function)
+    recent = _remember(math.linear([feature])(x), State.of(ctx, history), time.shape, rank)
+    y = math.total(math.total(recent * as_floats(time).reshape(recent.shape[1:])))
+    return math.activate(y if bias is None else y + bias, fused_activation_function)
 
 
 @rule("tfl.svdf")
@@ -58,18 +58,18 @@ def svdf_quantized(
         raise Unsupported("an integer SVDF takes only the activation RELU.")
     scale = state.type.scale
     latest = scaled_linear([feature], x.type, [scale], 2**15, ctx.target)(x.codes)
-    sums = _filter(latest.astype(np.int16), time.codes.astype(np.int32), bias, state, rank)
+    recent = _remember(latest.astype(np.int16), state, time.shape, rank).astype(np.int32)
+    sums = (recent * time.codes.reshape(recent.shape[1:])).sum((2, 3), np.int32)
+    sums = sums if bias is None else sums + bias
     return requantize(sums, ratio(scale, time.type.scale, out.scale), out)
 
 
-def _filter(latest: Array, time: Array, bias: Array | None, state: State, rank: int) -> Array:
-    """Append to each filter's history, weigh it, and add up each unit's `rank` filters."""
-    batch, (filters, memory) = latest.shape[0], time.shape
+def _remember(latest: Array, state: State, shape: tuple[int, ...], rank: int) -> Array:
+    """Append to each filter's history, and give that as [batch, units, rank, memory]."""
+    batch, (filters, memory) = latest.shape[0], shape
     if rank < 1 or filters % rank:
         raise Unsupported(f"its rank, {rank}, must divide the number of filters, {filters}.")
     history = state.read(batch, filters * memory).reshape(batch, filters, memory)
     history = jnp.concatenate([history[..., 1:], latest[..., None]], -1)
     state.write(history.reshape(batch, filters * memory))
-    terms = (history.astype(time.dtype) * time).reshape(batch, filters // rank, rank * memory)
-    sums = terms.sum(-1, dtype=time.dtype)
-    return sums if bias is None else sums + bias
+    return history.reshape(batch, filters // rank, rank, memory)

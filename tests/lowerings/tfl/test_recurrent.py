@@ -231,7 +231,7 @@ CASES = [
     bidirectional_rnn(f32[T, 2, 6], w=hybrid(), time_major=True, **EXACT, id="hybrid"),
     svdf(f32[B, 4], 2, fused_activation_function="RELU"),
     svdf(f32[1, 4], 1, memory=1, bias=False, fused_activation_function="TANH"),
-    svdf(f32[2, 19], 3, memory=5, w=hybrid(), grad=False, id="hybrid"),
+    svdf(f32[2, 19], 3, memory=5, w=hybrid(), **EXACT, id="hybrid"),
     integer_svdf(seeded(5), 2, 7, 2, 4, 3),
 ]
 
@@ -251,6 +251,35 @@ def test_state_lasts_until_reset():
     np.testing.assert_allclose([first, second], [ys[0] for ys in recording.outputs[:2]], 1e-5)
     model.reset()
     np.testing.assert_array_equal(next(iter(model.run(feed).values())), first)
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        (
+            rnn(f32[2, 3], w=lambda *shape: const(qi8([0.1, 0.2, 0.3, 0.4, 0.5])[shape])),
+            "one scale",
+        ),
+        (rnn(f32[2, 3], w=hybrid(type=qi16)), "takes int8, uint8"),
+        (integer_lstm(seeded(6), (1, 3), 4, outputs=5, peepholes=True), "more than its cells"),
+        (integer_lstm(seeded(7), (1, 3), outputs=2, narrow=True), "needs layer norm"),
+        (basic_lstm(Q7[1, 2], qu8(0.01, 120), qi32(1e-4), qi16(3e-4)), "no power of two"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refuses_what_litert_gives_no_meaning(case, reason):
+    with pytest.raises(bridge.UnsupportedModel, match=reason):
+        bridge.load(case.draft).lower()
+
+
+def test_state_fixes_the_batch():
+    case = rnn(f32[B, 3])
+    x = np.ones((3, 3), np.float32)
+    with pytest.raises(bridge.OracleFailed):
+        case.answer([[x]])
+    model = bridge.load(case.draft)
+    with pytest.raises(bridge.UnsupportedModel, match="holds a batch of 2"):
+        model.run({model.inputs[0].name: x})
 
 
 def any_input(rng, rank):
@@ -298,8 +327,8 @@ def test_any_basic_lstm(draw):
     verify_run(basic_lstm(Q7[any_input(draw, 2)], w, bias, qi16(2**-11), pick(draw, 1, 8, 21)))
 
 
-@pytest.mark.parametrize("rank", [2, 3])
-def test_any_hybrid_lstm(draw, rank):
+def test_any_hybrid_lstm(draw):
+    rank = pick(draw, 2, 3, 3)
     options = any_features(draw, pick(draw, 4, 16, 40)) | any_layout(draw, rank) | any_hybrid(draw)
     verify_run(lstm(f32[any_input(draw, rank)], **options, exact=True))
 
@@ -313,8 +342,8 @@ def test_any_hybrid_bidirectional_lstm(draw):
     verify_run(bidirectional_lstm(x, auxiliary, linked, cifg, full, **options))
 
 
-@pytest.mark.parametrize("rank", [2, 3])
-def test_any_hybrid_rnn(draw, rank):
+def test_any_hybrid_rnn(draw):
+    rank = pick(draw, 2, 3, 3)
     options = any_layout(draw, rank) | any_hybrid(draw)
     verify_run(rnn(f32[any_input(draw, rank)], pick(draw, 1, 7, 32), **options, exact=True))
 
@@ -328,8 +357,8 @@ def test_any_hybrid_bidirectional_rnn(draw):
 
 
 def test_any_hybrid_svdf(draw):
-    sizes = draw.integers(1, [4, 9, 9]).tolist()
-    verify_run(svdf(f32[any_input(draw, 2)], *sizes, **any_hybrid(draw)))
+    sizes = draw.integers(1, [7, 9, 20]).tolist()
+    verify_run(svdf(f32[any_input(draw, 2)], *sizes, **any_hybrid(draw), exact=True))
 
 
 def test_any_integer_svdf(draw):
