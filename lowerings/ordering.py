@@ -29,12 +29,12 @@ def sort_key(x: Array, descending: bool = False) -> Array:
     return jnp.where(jnp.isnan(x), limits.min, jnp.where((bits < 0) != descending, -size, size))
 
 
-def arg_max(keys: Array, axis: int, target: Target) -> Array:
-    """Where the highest integer first occurs, as int32.
+def arg_extreme(x: Array, axis: int, target: Target, lowest: bool = False) -> Array:
+    """Where the highest or lowest element first occurs, as int32.
 
     XLA:CPU does not vectorize a reduction of values and indices together.
     """
-    n = keys.shape[axis]
+    n, keys = x.shape[axis], sort_key(x, lowest)
     if target.form != "cpu" or not isinstance(n, int):
         return lax.argmax(keys, axis, np.int32)
     if n <= MAX_UNROLLED_CANDIDATES:
@@ -43,11 +43,14 @@ def arg_max(keys: Array, axis: int, target: Target) -> Array:
         for k, candidate in enumerate(rest, 1):
             index, best = jnp.where(candidate > best, k, index), jnp.maximum(candidate, best)
         return index
-    place = lax.broadcasted_iota(np.int32, keys.shape, axis)
+    place = lax.broadcasted_iota(np.int32, x.shape, axis)
     spare = 31 - 8 * keys.dtype.itemsize
     if n <= 2**spare:
         return -jnp.max((keys.astype(np.int32) << spare) - place, axis) & (2**spare - 1)
-    return jnp.min(jnp.where(keys == jnp.max(keys, axis, keepdims=True), place, n), axis)
+    search, last = (jnp.min, np.inf) if lowest else (jnp.max, -np.inf)
+    numbers = jnp.where(jnp.isnan(x), last, x) if is_float(x.dtype) else x
+    index = jnp.min(jnp.where(x == search(numbers, axis, keepdims=True), place, n), axis)
+    return jnp.where(index == n, 0, index)
 
 
 def top_indices(x: Array, k: int) -> Array:
@@ -75,6 +78,6 @@ def true_first(mask: Array) -> tuple[Array, Array]:
 def first_occurrences(x: Array) -> Array:
     """For each element of a vector, the first position that holds its value."""
     place = lax.iota(np.int32, x.shape[0])
-    keys, order = lax.sort((sort_key(x), place), num_keys=1, is_stable=True)
+    keys, order = lax.sort((jnp.asarray(sort_key(x)), place), num_keys=1, is_stable=True)
     run_starts = lax.cummax(jnp.where(keys != jnp.roll(keys, 1), place, 0))
     return place.at[order].set(order[run_starts], unique_indices=True)

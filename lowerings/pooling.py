@@ -45,9 +45,14 @@ def window_count(shape: Sequence[int], window: Window) -> Array:
 def _reduce(
     x: Array, window: Window, target: Target, op: Callable[..., Any], identity: Any, fill: Any
 ) -> Array:
-    unrolled = target.form == "cpu" and math.prod(window.sizes) <= MAX_UNROLLED_TAPS
-    if unrolled and 0 not in window.output_sizes(x.shape):
-        return functools.reduce(op, window.taps(x, fill))
+    outputs = window.output_sizes(x.shape)
+    if target.form == "cpu" and 0 not in outputs:
+        if math.prod(window.sizes) <= MAX_UNROLLED_TAPS:
+            return functools.reduce(op, window.taps(x, fill))
+        axes = zip(window.sizes, window.strides, outputs, strict=True)
+        overlaps = any(size > stride and n != 1 for size, stride, n in axes)
+        if overlaps and sum(size > 1 for size in window.sizes) > 1:
+            return _axis_by_axis(window.pad(x, fill), window, target, op, identity)
     pads = window.pads
     if fill != identity:
         x, pads = window.pad(x, fill), ((0, 0),) * len(pads)
@@ -60,3 +65,18 @@ def _reduce(
         ((0, 0), *pads, (0, 0)),
         window_dilation=(1, *window.dilations, 1),
     )
+
+
+def _axis_by_axis(
+    padded: Array, window: Window, target: Target, op: Callable[..., Any], identity: Any
+) -> Array:
+    """The work grows with the sum of the window's sides instead of their product."""
+    rank = len(window.sizes)
+    for axis in range(rank):
+        sizes, strides, dilations = (
+            tuple(n if k == axis else 1 for k, n in enumerate(values))
+            for values in (window.sizes, window.strides, window.dilations)
+        )
+        side = Window(sizes, strides, dilations, ((0, 0),) * rank)
+        padded = _reduce(padded, side, target, op, identity, identity)
+    return padded

@@ -60,6 +60,25 @@ def max_pool_2d(
     return _finish(window_max(x, window, ctx.target), out, fused_activation_function)
 
 
+@rule("tfl.l2_pool_2d")
+def l2_pool_2d(
+    x: Array,
+    *,
+    ctx: Context,
+    padding: Padding,
+    filter_height: int,
+    filter_width: int,
+    stride_h: int,
+    stride_w: int,
+    fused_activation_function: Activation = "NONE",
+) -> Array:
+    """The root of the mean square, not of the sum."""
+    window = Window.over(x.shape, (filter_height, filter_width), (stride_h, stride_w), padding)
+    count = window_count(x.shape, window).astype(x.dtype)
+    y = jnp.sqrt(window_sum(x * x, window, ctx.target) / count)
+    return activate(y, fused_activation_function)
+
+
 def _finish(y: Array, out: TensorType, activation: Activation) -> Array:
     if out.quantization:
         return saturate(y, out.quantization, activation)

@@ -14,7 +14,7 @@ from jax import lax
 from numpy.lib.array_utils import normalize_axis_index
 
 from lowerings.errors import NeedsValue, Unsupported
-from lowerings.fixed_point import Multiplier, high_multiply, shift_right_away
+from lowerings.fixed_point import Multiplier, multiply_varying
 from lowerings.registry import rule
 from lowerings.tfl.fused import requantize, saturate
 from lowerings.types import Array, Codes, QArray, QType, Static, is_float, require_storage
@@ -77,10 +77,7 @@ def mean_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fal
         return requantize(total, Multiplier(*folded), out)
     n = jnp.asarray(count, np.int32)
     spares = jnp.minimum(31 - lax.clz(n), 31 + exponent)
-    scaled = high_multiply(
-        total << jnp.maximum(exponent - spares, 0), (mantissa << spares.astype(np.int64)) // n
-    )
-    y = shift_right_away(scaled, jnp.maximum(spares - exponent, 0))
+    y = multiply_varying(total, (mantissa << spares.astype(np.int64)) // n, exponent - spares)
     return saturate(y + out.zero_point, out)
 
 
@@ -102,12 +99,12 @@ def prod_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fal
         raise NeedsValue("a quantized product needs the sizes of the axes that it reduces.")
     kept = [n for axis, n in enumerate(x.shape) if axis not in over]
     if count == 0:
-        y = jnp.full(kept, min(round(1 / out.scale), 2**16), np.int32)
+        y: Array = jnp.full(kept, min(round(1 / out.scale), 2**16), np.int32)
     else:
         m = Multiplier.of(x.type.scale / out.scale ** (1 / count))
         factors = jnp.moveaxis(x.centered(), over, range(len(over))).reshape(count, *kept)
 
-        def step(product: Array, factor: Array) -> tuple[Array, None]:
+        def step(product: Any, factor: Array) -> tuple[Any, None]:
             return _multiply_wide(product.astype(np.int64) * factor, m), None
 
         y = _multiply_wide(lax.scan(step, factors[0], factors[1:])[0].astype(np.int64), m)
@@ -142,7 +139,7 @@ def cumsum(x: Array, axis: Static, *, exclusive: bool = False, reverse: bool = F
         widths = [(0, 0, 0)] * x.ndim
         widths[along] = (-1, 1, 0) if reverse else (1, -1, 0)
         x = lax.pad(x, np.zeros((), x.dtype), widths)
-    return lax.cumsum(x, along, reverse)
+    return lax.cumsum(jnp.asarray(x), along, reverse)
 
 
 def _extreme(x: Array, axes: np.ndarray, keep_dims: bool, highest: bool) -> Array:

@@ -23,12 +23,12 @@ def arg_max(x: Codes, axis: Static, *, ctx: Context, out: TensorType) -> Array:
 
     On x86, LiteRT misses the answer if every fourth element along the last axis is NaN.
     """
-    return _best(ordering.sort_key(x), axis, ctx).astype(out.dtype)
+    return _best(x, axis, ctx, lowest=False).astype(out.dtype)
 
 
 @rule("tfl.arg_min")
 def arg_min(x: Codes, axis: Static, *, ctx: Context, out: TensorType) -> Array:
-    return _best(ordering.sort_key(x, descending=True), axis, ctx).astype(out.dtype)
+    return _best(x, axis, ctx, lowest=True).astype(out.dtype)
 
 
 @rule("tfl.topk_v2")
@@ -69,8 +69,8 @@ def unique(x: Codes, *, outs: Sequence[TensorType]) -> list[Padded | Array]:
     return [Padded(jnp.asarray(x)[positions], count), numbers[first].astype(outs[1].dtype)]
 
 
-def _best(keys: Array, axis: np.ndarray, ctx: Context) -> Array:
-    along = normalize_axis_index(axis.item(), keys.ndim)
-    if keys.shape[along] == 0:
+def _best(x: Array, axis: np.ndarray, ctx: Context, lowest: bool) -> Array:
+    along = normalize_axis_index(axis.item(), x.ndim)
+    if x.shape[along] == 0:
         raise Unsupported(f"axis {along} is empty.")
-    return ordering.arg_max(keys, along, ctx.target)
+    return ordering.arg_extreme(x, along, ctx.target, lowest)

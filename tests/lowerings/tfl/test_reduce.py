@@ -56,7 +56,16 @@ def running_sums(x, axes):
     return Case(graph.returns(*results), id=f"cumsum-{x}")
 
 
+def sized_by(op):
+    """Zeros whose length is a reduction of the input's shape."""
+    graph = Graph()
+    shape = graph.op("tfl.shape", f32[B, 3, 4], out=i32, out_type="INT32")
+    size = graph.op(f"tfl.{op}", shape, [0], keep_dims=True)
+    return Case(graph.returns(graph.op("tfl.fill", size, 0.0, out=f32)), id=f"{op}-of-shape")
+
+
 CASES = [
+    *map(sized_by, ["sum", "reduce_prod", *EXTREMES]),
     *(reductions(ARITHMETIC + EXTREMES, t[B, 3, 4]) for t in (f32, i32, i64)),
     reductions(ARITHMETIC + EXTREMES, f32[()], [([0], False), ([], True)]),
     reductions(ARITHMETIC + EXTREMES, f32[2, 0, 3], grad=False),

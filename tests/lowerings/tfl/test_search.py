@@ -65,7 +65,7 @@ CASES = [
     positions(u8[1, 1], [0, 1]),
     positions(f32[0, 3], [1]),
     positions(given(ODD), [0, 1], "nan"),
-    positions(given(np.tile(ODD, (8, 6))), [0, 1], "nan"),
+    positions(given(np.tile(ODD[:, None], (40, 6))), [1, 2], "nan"),
     Case("tfl.arg_max", f32[2, 3], given(1), out=i32, output_type="INT32", run_only=True),
     top(f32[B, 3, 50], 7),
     top(f32[6], const([6], i16), i16),
