@@ -104,7 +104,7 @@ def _shapes(arrays: Any) -> Shapes:
     return tuple([(x.shape, x.dtype) for x in arrays])
 
 
-def _abstract(shapes: Shapes) -> list[jax.ShapeDtypeStruct]:
+def _abstract(shapes: Shapes) -> list[Any]:
     return [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in shapes]
 
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
-from jax.extend.mlir import ir, passmanager
+from jax.extend.mlir import deserialize_portable_artifact
 from jax.interpreters.mlir import make_ir_context
+from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import mhlo
 
 from bridge.ir import Node
@@ -40,7 +41,7 @@ def lower(program: Program, arguments: Sequence[Any], state: State, dialect: str
         exported = jax.export.export(jax.jit(main, keep_unused=True), platforms=platforms)(*shapes)
     _register_passes()
     with make_ir_context():
-        module = jax.extend.mlir.deserialize_portable_artifact(exported.mlir_module_serialized)
+        module = deserialize_portable_artifact(exported.mlir_module_serialized)
         passes = passmanager.PassManager.parse(f"builtin.module({PIPELINES[dialect]})")
         passes.run(module.operation)
         _name_locations(module, scopes, [*program.inputs, *state])
