@@ -18,6 +18,8 @@ from bridge.errors import InvalidInput, UnsupportedModel
 from bridge.evaluator import find_problems, refusal
 from bridge.ir import Module, Value
 from bridge.passes.cut import cut
+from bridge.passes.lists import recover_set_item
+from bridge.passes.rewrite import rewritten
 from bridge.program import Program, State
 from bridge.runtime import devices
 from bridge.runtime.runner import Runner
@@ -82,6 +84,9 @@ class Model:
         fixed = {k: np.array(specs.conform(every[k], v)) for k, v in (constants or {}).items()}
 
         self.inputs = tuple(spec for name, spec in every.items() if name not in fixed)
+        self.entry = entry
+        """The graph as the file has it, cut but not rewritten."""
+        entry = replace(entry, function=rewritten(entry.function, [recover_set_item]))
         self.program = Program(module, entry, store.target, fixed, store.frozen)
         self._declared_outputs = tuple(map(_spec, entry.output_names, entry.function.outputs))
         self._store = store

@@ -21,7 +21,7 @@ def checked(name: str, shape: Any) -> Shape:
     def valid(size: Any) -> bool:
         if isinstance(size, str):
             return size.isidentifier() and size.isascii() and size not in ("_", "min", "max", "mod")
-        return size is None or (isinstance(size, int | np.integer) and size >= 0)
+        return size is None or (isinstance(size, int | np.integer) and int(size) >= 0)
 
     if isinstance(shape, str) or not np.iterable(shape) or not all(map(valid, shape)):
         raise InvalidInput(

@@ -55,7 +55,8 @@ def ops() -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for op in sorted(RULES):
         dialect, _, name = op.partition(".")
-        found.setdefault(dialect, []).append(name)
+        if dialect != "bridge":
+            found.setdefault(dialect, []).append(name)
     return found
 
 

@@ -12,6 +12,7 @@ from jax import lax
 
 from lowerings.context import Context, Effects, Ref, Region
 from lowerings.errors import NeedsValue, Unsupported
+from lowerings.slicing import as_numbers
 from lowerings.types import Array
 
 MAX_COUNTED_TRIPS = 1 << 20
@@ -25,6 +26,10 @@ def loop(cond: Region, body: Region, values: Sequence[Any], ctx: Context) -> lis
     """
     if len(body.result_types) != len(values) or len(cond.result_types) != 1:
         raise Unsupported("the body must give one result for each operand, and the condition one.")
+    values = [
+        x if body.forwarded[k] == k else as_numbers(x, body.result_types[k])
+        for k, x in enumerate(values)
+    ]
     if not ctx.interpreting:
         count, before = _trip_count(cond, body, values, ctx), ctx.effects
         try:
@@ -97,7 +102,8 @@ def _trip_count(cond: Region, body: Region, values: Sequence[Any], ctx: Context)
     while wanted is not None and not wanted <= counters:
         counters |= wanted
         wanted = body.sources(counters)
-    if wanted is None or not all(isinstance(values[k], np.ndarray) for k in counters):
+    known = (isinstance(values[k], np.ndarray) and values[k].dtype != object for k in counters)
+    if wanted is None or not all(known):
         return None
     order, effects = sorted(counters), ctx.effects
 

@@ -15,7 +15,7 @@ from jax.export import is_symbolic_dim
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX
-from lowerings.types import Array
+from lowerings.types import Array, TensorType, Type
 
 
 class Span(NamedTuple):
@@ -38,6 +38,13 @@ def number(size: Any, beside: Any) -> Any:
     """A size in a form that can meet `beside` in arithmetic."""
     meet = is_symbolic_dim(size) and isinstance(beside, jax.Array)
     return jnp.asarray(size, np.int64) if meet else size
+
+
+def as_numbers(x: Any, type: Type) -> Any:
+    """An array of symbolic dimensions as run-time numbers. Anything else stays as it is."""
+    if not (isinstance(x, np.ndarray) and x.dtype == object and isinstance(type, TensorType)):
+        return x
+    return jnp.stack([jnp.asarray(size, type.dtype) for size in x.flat]).reshape(x.shape)
 
 
 def surely_at_most(a: Any, b: Any) -> bool:

@@ -23,7 +23,7 @@ class Original:
         self.program, self.child = model.program, child
         self.runtime = f"LiteRT {version('ai-edge-litert')}"
         self.kernels: str = self.program.target.kernels
-        module, function = self.program.module, self.program.signature.function
+        module, function = self.program.module, model.entry.function
         whole = module.signatures[model.signature_name].function
         self.subgraph = module.functions.index(whole)
         is_cut = (function.inputs, function.outputs) != (whole.inputs, whole.outputs)

@@ -7,17 +7,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bridge.ir import Node, Value
 from lowerings.context import Context, Ref
 from lowerings.errors import NeedsValue, Unsupported
 from lowerings.registry import Kind, Operand, Rule
+from lowerings.slicing import as_numbers
 from lowerings.types import Padded, QArray, TensorType, dimensions
 
 MAX_FOLDED_GROWTH = 1 << 16
 """Constants that would grow by more elements than this, as in a fill, stay as computation."""
+
+
+SIZE_TYPES = (np.int32, np.int64)
 
 
 class OperandNeeded(NeedsValue):
@@ -58,14 +61,6 @@ def to_host(x: Any) -> Any:
     return np.asarray(x) if isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer) else x
 
 
-def to_array(x: Any, value: Value) -> Any:
-    """Symbolic dimensions become run-time numbers."""
-    if not (is_symbolic(x) and isinstance(value.type, TensorType)):
-        return x
-    elements = [jnp.asarray(size, value.type.dtype) for size in x.flat]
-    return jnp.stack(elements).reshape(x.shape)
-
-
 def _call(
     rule: Rule, node: Node, operands: Sequence[Any], attributes: Mapping[str, Any], ctx: Context
 ) -> list[Any] | None:
@@ -93,7 +88,7 @@ def _argument(parameter: Operand, value: Value | None, x: Any) -> Any:
             return x
         if not parameter.kind & (Kind.ARRAY | Kind.CODES):
             raise OperandNeeded(parameter.name, value)
-    x = to_array(x, value)
+    x = as_numbers(x, value.type)
     quantization = value.type.quantization if isinstance(value.type, TensorType) else None
     return QArray(x, quantization) if quantization and Kind.QUANTIZED in parameter.kind else x
 
@@ -122,6 +117,10 @@ def _symbolic(
     rule: Rule, node: Node, operands: Sequence[Any], attributes: Mapping[str, Any], ctx: Context
 ) -> list[Any] | None:
     """Fold shape arithmetic on symbolic dimensions, or give None if the rule cannot."""
+    types: list[Any] = [value.type for value in node.outputs]
+    wanted = (*SIZE_TYPES, np.bool_) if rule.symbolic else SIZE_TYPES
+    if not all(isinstance(type, TensorType) and type.dtype in wanted for type in types):
+        return None
     if rule.symbolic:
         returned = rule.symbolic(
             *(x if x is None else x.astype(object) for x in operands), **attributes
@@ -129,8 +128,7 @@ def _symbolic(
         results = None if returned is NotImplemented else [np.asarray(returned, object)]
     else:
         results = _moved(rule, node, operands, attributes, ctx) if rule.moves else None
-    types: list[Any] = [value.type for value in node.outputs]
-    if results is None or any(type.dtype.kind not in "iu" for type in types):
+    if results is None:
         return None
     pairs = zip(results, types, strict=True)
     return [dimensions(x.ravel().tolist(), type.dtype).reshape(x.shape) for x, type in pairs]
@@ -142,9 +140,8 @@ def _moved(
     """Run the rule on the elements' serial numbers to see where each one goes."""
     elements: list[Any] = []
     numbered = []
-    for parameter, value, x in zip(
-        rule.operands(len(operands)), node.inputs, operands, strict=False
-    ):
+    parameters = rule.operands(len(operands))
+    for parameter, value, x in zip(parameters, node.inputs, operands, strict=False):
         if value and isinstance(value.type, TensorType) and Kind.CODES in parameter.kind:
             serials = np.arange(x.size, dtype=value.type.dtype) + len(elements)
             elements += x.ravel().tolist()

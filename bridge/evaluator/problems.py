@@ -52,7 +52,7 @@ class ValueNeeded(UnsupportedModel):
 
 
 def rules_for(node: Node, kernels: Kernels) -> list[Rule]:
-    operands = [value and value.type for value in node.inputs]
+    operands = [value.type if value else None for value in node.inputs]
     return registry.matching(node.op, operands, [value.type for value in node.outputs], kernels)
 
 

@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from bridge.errors import BridgeError
-from bridge.evaluator.apply import OperandNeeded, apply, to_array
+from bridge.evaluator.apply import OperandNeeded, apply
 from bridge.evaluator.problems import Place, Problem, ValueNeeded, describe, refusal, rules_for
 from bridge.ir import Function, Node, Value
 from bridge.passes.cut import has_effects, needed_nodes, pure_part, uses_state
 from bridge.text import quote, quote_all
 from lowerings.context import Context, Ref, Region
 from lowerings.errors import NeedsValue, Unsupported
+from lowerings.slicing import as_numbers
 from lowerings.types import TensorType
 
 Environment = dict[Value, Any]
@@ -67,7 +68,7 @@ class Evaluator:
             )
         if problems:
             raise refusal(self.model, problems)
-        return [to_array(self._result(value, env), value) for value in function.outputs]
+        return [self._result(value, env) for value in function.outputs]
 
     def _call(
         self, function: Function, arguments: Sequence[Any], wanted: Sequence[int] | None
@@ -82,7 +83,7 @@ class Evaluator:
                 env.update(zip(node.outputs, self._node(function, node, env), strict=True))
         finally:
             self.ctx.place = caller
-        return [to_array(self._result(value, env), value) for value in part.outputs]
+        return [self._result(value, env) for value in part.outputs]
 
     def _node(self, function: Function, node: Node, env: Environment) -> list[Any]:
         self.ctx.place = place = Place(function, node)
@@ -123,7 +124,9 @@ class Evaluator:
         )
 
     def _result(self, value: Value, env: Environment) -> Any:
-        return self.ctx.read(Ref(value.variable.name)) if value.variable else _operand(value, env)
+        if value.variable:
+            return self.ctx.read(Ref(value.variable.name))
+        return as_numbers(_operand(value, env), value.type)
 
     def _value_needed(
         self, function: Function, node: Node, failure: _Failure, env: Environment

@@ -123,7 +123,8 @@ def _subgraph(graph, model, rng, number, shapes):
             code = getattr(schema.BuiltinOperator, name)
             numbered = functools.partial(_numbered, number=number)
             options_for(operator, name, {k: numbered(v) for k, v in attributes.items()})
-        model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), custom, 1, code))
+        version = 2 if op == "tfl.broadcast_to" else 1  # LiteRT has no first version of that.
+        model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), custom, version, code))
         made.operators.append(operator)
     return made
 

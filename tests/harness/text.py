@@ -4,6 +4,7 @@ import jax
 import numpy as np
 from jax.extend import backend, mlir
 from jax.interpreters.mlir import make_ir_context, module_to_bytecode
+from jaxlib.mlir import ir
 
 
 def compile_text(text, arguments=None):
@@ -22,7 +23,6 @@ def compile_text(text, arguments=None):
 
 
 def _refined(text, arguments):
-    ir = mlir.ir
     with make_ir_context(), ir.Location.unknown():
         module = ir.Module.parse(text)
         (main,) = (f for f in module.body.operations if f.name.value == "main")

@@ -1,25 +1,8 @@
 """What the tests of ops that move elements share."""
 
-import functools
-
-from ai_edge_litert.schema_py_generated import BuiltinOperator
-
-from tests.harness import Case, Graph, build, i32, qi8, qi16, qu8
+from tests.harness import Case, Graph, i32, qi8, qi16, qu8
 
 QUANTIZED = [qi8(0.05, -7), qu8(0.1, 131), qi16(0.001)]
-
-
-class _Versioned(Case):
-    """LiteRT has no version 1 of BROADCAST_TO."""
-
-    @functools.cached_property
-    def draft(self):
-        def edit(model):
-            for code in model.operatorCodes:
-                if code.builtinCode == BuiltinOperator.BROADCAST_TO:
-                    code.version = 2
-
-        return build(self.graph, seed=self.seed, edit=edit)
 
 
 def several(id, op, variants, **options):
@@ -30,14 +13,14 @@ def several(id, op, variants, **options):
         made = graph.op(op, *operands, **attributes)
         results += made if isinstance(made, list) else [made]
     name = f"{op.removeprefix('tfl.')}-{id}"
-    return _Versioned(graph.returns(*results), id=name, **{"exact": True, **options})
+    return Case(graph.returns(*results), id=name, **{"exact": True, **options})
 
 
 def traced(function, *inputs, **options):
     """A row from `function(graph, *handles)`, which returns the results, named after it."""
     graph = Graph()
     graph.returns(*function(graph, *map(graph.input, inputs)))
-    return _Versioned(graph, **{"id": function.__name__.replace("_", "-"), **options})
+    return Case(graph, **{"id": function.__name__.replace("_", "-"), **options})
 
 
 def size(graph, x, axis):

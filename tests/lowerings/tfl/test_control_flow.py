@@ -39,6 +39,24 @@ def look_up(g, i, x):
     return g.op("tfl.add", x, g.op("tfl.gather", [1.0, 2.0, 3.0], i))
 
 
+def write_row(g, i, xs, following=1):
+    """xs[i] = [i, i], as the converter writes it."""
+    item = g.op("tfl.fill", [1, 2], g.op("tfl.cast", i, out=f32), out=f32[1, 2])
+    size = g.op("tfl.concatenation", g.op("tfl.reshape", i, [1]), [-1])
+    begin = g.op("tfl.reshape", g.op("tfl.add", i, following), [1])
+    head = g.op("tfl.slice", xs, [0, 0], size, out=f32[B, B])
+    tail = g.op("tfl.slice", xs, g.op("tfl.concatenation", begin, [0]), [-1, -1], out=f32[B, B])
+    return g.op("tfl.concatenation", head, item, tail, out=f32[B, 2])
+
+
+def once_for_each_row():
+    g = Graph("once-for-each-row")
+    x = g.input(f32[B, 2])
+    rows = g.op("tfl.gather", g.op("tfl.shape", x, out=i32, out_type="INT32"), 0)
+    regions = loop("", f32[B, 2], SCALAR, write_row).operators[0][-1]
+    return g.returns(g.op("tfl.while", 0, rows, x, out=[SCALAR, SCALAR, f32], **regions)[2])
+
+
 def nested(g, i, x):
     inner = loop("inner", f32[3], SCALAR, damp).operators[0][-1]
     return g.op("tfl.while", 0, i, x, out=[SCALAR, SCALAR, f32[3]], **inner)[2]
@@ -82,6 +100,9 @@ CASES = [
     Case(loop("nested", f32[3], 4, nested), grad=False),
     Case(loop("grows-a-known-number-of-times", f32[2], 3, grow)),
     Case(loop("grows-as-an-input-says", f32[2], SCALAR.within(0, 6), grow), run_only=True),
+    Case(loop("fills-a-list", f32[200, 2], 190, write_row)),
+    Case(loop("inserts-into-a-list", f32[4, 2], 3, lambda *a: write_row(*a, following=0))),
+    Case(once_for_each_row()),
     Case(loop("indexes", f32[2], 3, look_up)),
     Case(loop("fault-ends-it", f32[2], given(2**31 - 1), look_up), fails="tfl.gather"),
     choose(boolean[()], f32[3], damp, double),
