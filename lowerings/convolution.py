@@ -47,16 +47,28 @@ def accumulator(x: Array) -> np.dtype:
     return np.dtype(np.int32 if x.dtype.itemsize == 1 else np.int64)
 
 
-def matmul(x: Array, w: Array, target: Target) -> jax.Array:
-    """[..., k] by [k, n], or a broadcasting [..., m, k] by [..., k, n], in `accumulator(x)`."""
-    if x.shape[-1] != w.shape[-2]:
-        raise Unsupported(f"rows of {x.shape[-1]} elements cannot meet columns of {w.shape[-2]}.")
-    return jnp.matmul(
-        x,
-        w if w.dtype == x.dtype else w.astype(x.dtype),
-        precision=target.dot_precision if is_float(x.dtype) else None,
-        preferred_element_type=accumulator(x),
-    )
+def matmul(x: Array, w: Array, target: Target, transposed: bool = False) -> jax.Array:
+    """[..., k] by [k, n], or a broadcasting [..., m, k] by [..., k, n], in `accumulator(x)`.
+
+    `transposed` weights are [..., n, k]. An explicit transpose of run-time int8 weights would
+    keep the product from the CPU's library.
+    """
+    if transposed and isinstance(w, np.ndarray):
+        w, transposed = w.swapaxes(-1, -2), False
+    depth = w.shape[-1 if transposed else -2]
+    if x.shape[-1] != depth:
+        raise Unsupported(f"rows of {x.shape[-1]} elements cannot meet columns of {depth}.")
+    w = w if w.dtype == x.dtype else w.astype(x.dtype)
+    options: dict[str, Any] = {
+        "precision": target.dot_precision if is_float(x.dtype) else None,
+        "preferred_element_type": accumulator(x),
+    }
+    if w.ndim == 2:
+        return lax.dot_general(x, w, (((x.ndim - 1,), (int(transposed),)), ((), ())), **options)
+    if x.dtype == np.int8 and target.form == "cpu":
+        # Flattened, an operand cannot keep the layout of a transpose that produced it.
+        x, w = (settle(a.ravel(), target).reshape(a.shape) for a in (x, w))
+    return jnp.einsum("...mk,...nk->...mn" if transposed else "...mk,...kn->...mn", x, w, **options)
 
 
 def convolve(
@@ -76,6 +88,8 @@ def convolve(
         parts = zip(jnp.split(x, groups, -1), _split(w, groups), strict=True)
         sums = [convolve(a, b, window, target, lambda y: y, fill) for a, b in parts]
         return finish(jnp.concatenate(sums, -1))
+    if target.form == "cpu" and static and x.ndim == 5:
+        return _as_planar(x, w, window, target, finish, fill)
     if target.form != "cpu" or not static or x.ndim != 4 or window.gaps:
         return finish(_patch_dot(x, w, window, target, fill))
     return _dense_on_cpu(x, w, window, target, finish, fill)
@@ -104,8 +118,8 @@ def _convolution(x: Array, w: Array, window: Window, target: Target, fill: int) 
         x, w = x.astype(common), w.astype(common)
     spatial = "DHW"[-len(window.pads) :]
     return lax.conv_general_dilated(
-        x,
-        w,
+        jnp.asarray(x),
+        jnp.asarray(w),
         window.strides,
         window.pads,
         lhs_dilation=window.gaps and [gap + 1 for gap in window.gaps],
@@ -162,6 +176,20 @@ def _depthwise(
     return settle(finish(sums), target).reshape(shape)
 
 
+def _as_planar(
+    x: Array, w: Array, window: Window, target: Target, finish: Finish, fill: int
+) -> Array:
+    """A 3-D convolution as a 2-D one, whose channels hold the taps along the depth."""
+    shape = (x.shape[0], *window.output_sizes(x.shape), w.shape[-1])
+    x, window = window.pad(x, fill), window.unpadded
+    size, stride, dilation = window.sizes[0], window.strides[0], window.dilations[0]
+    along_depth = Window((size, 1, 1), (stride, 1, 1), (dilation, 1, 1), window.pads)
+    x = lax.concatenate(list(along_depth.taps(x, fill)), 4)
+    w = w.transpose(1, 2, 0, 3, 4).reshape(*w.shape[1:3], -1, w.shape[-1])
+    planar = Window(window.sizes[1:], window.strides[1:], window.dilations[1:], window.pads[1:])
+    return convolve(x.reshape(-1, *x.shape[2:]), w, planar, target, finish).reshape(shape)
+
+
 def _dense_on_cpu(
     x: Array, w: Array, window: Window, target: Target, finish: Finish, fill: int
 ) -> Array:
@@ -169,6 +197,9 @@ def _dense_on_cpu(
     pixels = _pixels_at_once(w, window, shape[2]) if not is_float(x.dtype) else 1
     if pixels > 1:
         x, w, window = _merge_pixels(x, w, window, fill, pixels)
+    if any(sum(pad) >= size for pad, size in zip(window.pads, window.sizes, strict=True)):
+        # The library takes no more padding than SAME gives.
+        x, window = settle(window.pad(x, fill), target), window.unpadded
     patch_dot, convolution = (
         functools.partial(form, w=w, window=window, target=target, fill=fill)
         for form in (_patch_dot, _convolution)

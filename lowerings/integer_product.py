@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Target
-from lowerings.convolution import accumulator, convolve, group_count, matmul, per_channel
+from lowerings.convolution import accumulator, convolve, group_count, matmul, per_channel, settle
 from lowerings.pooling import window_sum
 from lowerings.types import Array
 from lowerings.window import Window
@@ -48,7 +48,7 @@ def integer_convolution(
         return _bytewise(product, x, w, w_zero, bias, target, requantize)
     if w_zero and depthwise:
         w, w_zero = w.astype(np.int16) - np.int16(w_zero), 0
-    offset, bound = _offset(x, x_zero, w.reshape(depth, w.shape[-1]), w_zero, bias)
+    offset, bound = _offset(x, x_zero, w.reshape(depth, w.shape[-1]), w_zero, bias, target)
 
     def finish(sums: Array) -> Array:
         return requantize(sums + per_channel(offset, sums), bound)
@@ -56,7 +56,7 @@ def integer_convolution(
     if not (w_zero and depth):
         return convolve(x, w, window, target, finish, x_zero)
     groups, depth = group_count(x, w), w.shape[-2]
-    totals = jnp.sum(x.reshape(*x.shape[:-1], groups, depth), -1, accumulator(x))
+    totals: Array = jnp.sum(x.reshape(*x.shape[:-1], groups, depth), -1, accumulator(x))
     if window.gaps:
         totals = window_sum(window.pad(totals, x_zero * depth), window.unpadded, target)
     else:
@@ -74,13 +74,15 @@ def integer_matmul(
     bias: Array | None,
     target: Target,
     requantize: Requantize,
+    transposed: bool = False,
 ) -> Array:
     """Layouts are those of `matmul`."""
     (x, x_zero), (w, w_zero) = signed(x, x_zero), signed(w, w_zero)
-    if _goes_bytewise(x, x_zero, w.shape[-2], target):
-        return _bytewise(integer_matmul, x, w, w_zero, bias, target, requantize)
-    offset, bound = _offset(x, x_zero, w, w_zero, bias)
-    sums: Array = matmul(x, w, target) + offset
+    if _goes_bytewise(x, x_zero, x.shape[-1], target):
+        product = partial(integer_matmul, transposed=transposed)
+        return _bytewise(product, x, w, w_zero, bias, target, requantize)
+    offset, bound = _offset(x, x_zero, w, w_zero, bias, target, transposed)
+    sums: Array = matmul(x, w, target, transposed) + offset
     if w_zero:
         sums = sums - jnp.sum(x, -1, sums.dtype, keepdims=True) * w_zero
     return requantize(sums, bound)
@@ -91,6 +93,18 @@ def signed(codes: Array, zero_point: int) -> tuple[Array, int]:
     if codes.dtype == np.uint8:
         return (codes ^ np.uint8(128)).astype(np.int8), zero_point - 128
     return (codes if codes.dtype in (np.int8, np.int16) else codes.astype(np.int8)), zero_point
+
+
+def column_sums(w: Array, target: Target, transposed: bool = False) -> Array:
+    """Of `matmul`'s weights, as int32 that broadcasts against a product with them."""
+    axis = -1 if transposed else -2
+    if w.ndim > 2:
+        return w.sum(axis, dtype=np.int32)[..., None, :]
+    if target.form == "cpu" and w.dtype == np.int8 and not isinstance(w, np.ndarray):
+        # With two rows this goes to the int8 library, which is far faster than a reduction.
+        ones = settle(jnp.ones((2, w.shape[axis]), np.int8), target)
+        return settle(matmul(ones, w, target, transposed), target)[0]
+    return w.sum(axis, dtype=np.int32)
 
 
 def _goes_bytewise(x: Array, x_zero: int, depth: int, target: Target) -> bool:
@@ -127,15 +141,23 @@ def _bytes(codes: Array, zero_point: int) -> list[tuple[Array, int, int]]:
     return [(high, zero_point >> 8, 8), (low, (zero_point & 255) - 128, 0)]
 
 
-def _offset(x: Array, x_zero: int, w: Array, w_zero: int, bias: Array | None) -> tuple[Any, int]:
+def _offset(
+    x: Array,
+    x_zero: int,
+    w: Array,
+    w_zero: int,
+    bias: Array | None,
+    target: Target,
+    transposed: bool = False,
+) -> tuple[Any, int]:
     """The part of each channel's sum that does not depend on x, and a bound on the whole sum."""
-    wide, depth = accumulator(x), w.shape[-2]
-    bias = np.zeros(1, wide) if bias is None else per_channel(bias.astype(wide).reshape(-1), w)
+    wide, depth = accumulator(x), w.shape[-1 if transposed else -2]
+    bias = np.zeros(1, wide) if bias is None else bias.astype(wide).reshape(-1)
     offset = bias
     if x_zero:
-        totals = w.sum(-2, dtype=wide, keepdims=w.ndim > 2)
+        totals = column_sums(w, target, transposed).astype(wide)
         count = depth if isinstance(depth, int) else jnp.asarray(depth, wide)
-        offset = bias - (totals - count * w_zero) * x_zero
+        offset = per_channel(bias, totals) - (totals - count * w_zero) * x_zero
     if not (isinstance(bias, np.ndarray) and isinstance(depth, int) and x.dtype == np.int8):
         return offset, int(np.iinfo(wide).max)
     x_reach = 128 + abs(x_zero)

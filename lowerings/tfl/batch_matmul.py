@@ -7,7 +7,7 @@ import numpy as np
 from lowerings.context import Context
 from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
-from lowerings.integer_product import integer_matmul
+from lowerings.integer_product import column_sums, integer_matmul
 from lowerings.registry import rule
 from lowerings.tfl.hybrid import channel_scales, quantize_rows, unfused, weight_codes
 from lowerings.tfl.quantized_product import output_scales, requantize_sums, require_operands
@@ -29,7 +29,7 @@ def batch_matmul(
     floats = is_float(x.dtype) and is_float(y.dtype)
     if not floats and (x.dtype, y.dtype, out.dtype) != (np.int8, np.int8, np.int32):
         raise Unsupported("integer operands need a scale and a zero point, or an int32 result.")
-    return matmul(*_oriented(x, y, adj_x, adj_y), ctx.target).astype(out.dtype)
+    return matmul(_rows(x, y, adj_x), y, ctx.target, adj_y).astype(out.dtype)
 
 
 @rule("tfl.batch_matmul")
@@ -48,12 +48,14 @@ def batch_matmul_quantized(
     require_operands(x.type, y.type, wide_weights=True)
     require_storage(out, x.type.storage)
     real = output_scales(x.type, y, _column_axis(y, adj_y), out)
-    a, b = _oriented(x.codes, y.codes, adj_x, adj_y)
+    a, b = _rows(x.codes, y.codes, adj_x), y.codes
 
     def to_codes(sums: Array, bound: int) -> Array:
         return requantize_sums(sums, real, out, "NONE", bound)
 
-    return integer_matmul(a, x.type.zero_point, b, y.type.zero_point, None, ctx.target, to_codes)
+    return integer_matmul(
+        a, x.type.zero_point, b, y.type.zero_point, None, ctx.target, to_codes, adj_y
+    )
 
 
 @rule("tfl.batch_matmul")
@@ -70,11 +72,11 @@ def batch_matmul_hybrid(
     if not is_float(x.dtype):
         return NotImplemented
     scales = channel_scales(y, _column_axis(y, adj_y))
-    a, b = _oriented(x, weight_codes(y), adj_x, adj_y)
+    a, b = _rows(x, y.codes, adj_x), weight_codes(y)
     codes, scale, zero_point = quantize_rows(a, asymmetric_quantize_inputs)
-    sums = matmul(codes, b, ctx.target).astype(np.float32)
+    sums = matmul(codes, b, ctx.target, adj_y).astype(np.float32)
     if zero_point is not None:
-        totals = b.sum(-2, dtype=np.int32, keepdims=True).astype(np.float32)
+        totals = column_sums(b, ctx.target, adj_y).astype(np.float32)
         sums = sums - unfused(totals * zero_point.astype(np.float32))
     return unfused(sums * unfused(scale * scales))
 
@@ -83,11 +85,11 @@ def _column_axis(y: QArray, adj_y: bool) -> int:
     return len(y.shape) - (2 if adj_y else 1)
 
 
-def _oriented(x: Array, y: Array, adj_x: bool, adj_y: bool) -> tuple[Array, Array]:
+def _rows(x: Array, y: Array, adj_x: bool) -> Array:
     shapes = f"{list(x.shape)} and {list(y.shape)}"
     if min(x.ndim, y.ndim) < 2:
         raise Unsupported(f"the operands must have at least two axes, but are {shapes}.")
     leading = zip(x.shape[-3::-1], y.shape[-3::-1], strict=False)
     if any(a != b and 1 not in (a, b) for a, b in leading):
         raise Unsupported(f"the leading axes of {shapes} do not broadcast.")
-    return x.swapaxes(-1, -2) if adj_x else x, y.swapaxes(-1, -2) if adj_y else y
+    return x.swapaxes(-1, -2) if adj_x else x

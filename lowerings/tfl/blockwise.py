@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flatbuffers import flexbuffers
@@ -12,9 +14,10 @@ from jax import lax
 from ml_dtypes import int2
 
 from lowerings.context import Target
-from lowerings.convolution import matmul
+from lowerings.convolution import matmul, settle
 from lowerings.errors import Unsupported
 from lowerings.exact import clamp, divide, round_away
+from lowerings.low_bit import planes
 from lowerings.tfl.fused import Activation, saturate
 from lowerings.tfl.hybrid import Rows, channel_scales, unfused
 from lowerings.types import Array, QArray, QType, require_storage
@@ -28,7 +31,16 @@ _ACTIVATION_BLOCK = 32
 def hybrid(x: Rows, w: QArray, target: Target) -> Array:
     """x @ w.T. The blocks' sums are scaled apart, so the products are floats."""
     centered = x.codes.astype(np.int32) - (0 if x.zero_point is None else x.zero_point)
-    sums = matmul(centered.astype(np.float32), w.type.dequantize(w.codes).T, target)
+    assert w.type.block_shape
+    rows, columns = w.type.block_shape
+    pairs = planes(centered.astype(np.float32), w.codes, target, columns)
+    # On the device once, however many planes use them.
+    scales: Any = w.type.scales if len(pairs) == 1 else jax.device_put(w.type.scales)
+    type = replace(w.type, scales=scales, block_shape=(rows, columns // len(pairs)))
+    sums: Any = 0
+    for inputs, codes in pairs:
+        a, b = (settle(operand, target) for operand in (inputs, type.dequantize(codes)))
+        sums = sums + matmul(a, b, target, transposed=True)
     return unfused(sums * x.scale)
 
 
@@ -69,7 +81,7 @@ def four_bit_activations(x: Array, w: QArray, quant_spec: bytes, target: Target)
     step = lax.bitcast_convert_type(biased << 23, np.float32)
     rounded = (clamp(jnp.round(blocks / step), -8, 7) * step).reshape(x.shape)
     weights = w.codes.astype(np.float32) + np.float32(offset)
-    return unfused(matmul(rounded, weights.T, target) * channel_scales(w, 0))
+    return unfused(matmul(rounded, weights, target, transposed=True) * channel_scales(w, 0))
 
 
 def _parse(quant_spec: bytes) -> tuple[float, np.float32]:

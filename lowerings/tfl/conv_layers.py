@@ -12,6 +12,7 @@ from lowerings.context import Target
 from lowerings.convolution import convolve, per_channel, settle
 from lowerings.errors import Unsupported
 from lowerings.integer_product import integer_convolution
+from lowerings.low_bit import widened
 from lowerings.tfl.fused import Activation, activate
 from lowerings.tfl.hybrid import channel_scales, lost_signs, quantize_rows, unfused, weight_codes
 from lowerings.tfl.quantized_product import output_scales, requantize_sums, require_operands
@@ -44,8 +45,10 @@ class Convolution:
     @property
     def weights(self) -> Array:
         w = self.w
-        if isinstance(w, QArray):
-            w = w.codes if isinstance(self.x, QArray) and w.type.bits >= 8 else weight_codes(w)
+        if isinstance(w, QArray) and w.type.bits < 8:
+            w = widened(w.codes, self.target)
+        elif isinstance(w, QArray):
+            w = w.codes if isinstance(self.x, QArray) else weight_codes(w)
         return w.transpose(self.order)
 
     def layer(self, quantized_bias_type: str = "FLOAT32") -> Layer:

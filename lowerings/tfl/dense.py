@@ -13,7 +13,8 @@ from lowerings.context import Context, Target
 from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import round_away
-from lowerings.integer_product import integer_matmul, signed
+from lowerings.integer_product import integer_matmul
+from lowerings.low_bit import widened
 from lowerings.registry import rule
 from lowerings.tfl import blockwise
 from lowerings.tfl.fused import Activation, activate, requantize, saturate
@@ -54,7 +55,7 @@ def fully_connected(
             )
             return _activate_hybrid(y, activation).astype(out.dtype)
         if is_float(w.dtype) and not quant_spec:
-            y = matmul(rows, w.T, target)
+            y = matmul(rows, w, target, transposed=True)
             return activate((y if addend is None else y + addend).astype(out.dtype), activation)
     if not (isinstance(x, QArray) and isinstance(w, QArray) and out.quantization) or quant_spec:
         raise Unsupported(
@@ -113,8 +114,11 @@ def _quantized(
         rounded = round_away(sums.astype(np.float64) * real)
         return saturate(rounded + out.zero_point, out, activation)
 
-    weights, w_zero = signed(w.codes, w.type.zero_point if w.type.axis is None else 0)
-    return integer_matmul(x.codes, x.type.zero_point, weights.T, w_zero, bias, target, to_codes)
+    weights = widened(w.codes, target) if w.type.bits < 8 else w.codes
+    w_zero = w.type.zero_point if w.type.axis is None else 0
+    return integer_matmul(
+        x.codes, x.type.zero_point, weights, w_zero, bias, target, to_codes, transposed=True
+    )
 
 
 def _shuffled(

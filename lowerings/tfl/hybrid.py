@@ -7,7 +7,7 @@ that. So every float operation here is the one that LiteRT does on x86, in its o
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +17,8 @@ from lowerings.context import Target
 from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import clamp, divide, round_away
+from lowerings.integer_product import column_sums
+from lowerings.low_bit import planes
 from lowerings.types import Array, QArray
 
 _BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))
@@ -58,12 +60,14 @@ def quantize_rows(x: Array, asymmetric: bool, row_rank: int = 1, portable: bool 
 
 def multiply_accumulate(into: Array | None, x: Rows, w: QArray, target: Target) -> Array:
     """into + x @ w.T in float32, for weights [out, in] with one scale or one for each output."""
-    codes = weight_codes(w).T
-    sums = matmul(x.codes, codes, target)
-    if w.type.bits == 8 and (lost := lost_signs(codes)) is not None:
-        sums = sums + 256 * matmul(jnp.minimum(x.codes, 0), lost, target)
-    if x.zero_point is not None:
-        sums = sums - x.zero_point * codes.sum(0, dtype=np.int32)
+    sums: Any = 0
+    codes = w.codes if w.type.bits < 8 else weight_codes(w)
+    for inputs, weights in planes(x.codes, codes, target, w.shape[1]):
+        sums = sums + matmul(inputs, weights, target, transposed=True)
+        if x.zero_point is not None:
+            sums = sums - x.zero_point * column_sums(weights, target, transposed=True)
+    if w.type.bits == 8 and (lost := lost_signs(codes.T)) is not None:
+        sums = sums + 256 * matmul(jnp.minimum(x.codes, 0), lost.T, target, transposed=True)
     product = unfused(sums.astype(np.float32) * unfused(x.scale * channel_scales(w, 0)))
     return product if into is None else into + product
 

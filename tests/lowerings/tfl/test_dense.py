@@ -193,6 +193,11 @@ CASES = [
         )
         for name in ("TANH", "SIGN_BIT")
     ),
+    *(
+        in_scheme(scheme, (2, 256), (260, 256), **ASYMMETRIC)
+        for scheme in (INT8X4, HYBRID4, Scheme("float32", "int2", "float32"))
+    ),
+    Case(OP, f32[1, 256], blockwise(i4[260, 256], 32), oracle="optimized", grad=False, id="packed"),
     shuffled(1, 8, 32),
     shuffled(4, 4, 48, fused_activation_function="RELU"),
     Case(
