@@ -22,13 +22,19 @@ def round_away(x: Array) -> Array:
 
 
 def divide(x: Array, divisor: Any) -> Array:
-    """A true division: XLA would multiply by a reciprocal, which is exact only for powers of 2."""
-    if not isinstance(divisor, jax.Array):
+    """A true division of floats.
+
+    XLA would multiply by the reciprocal of a constant or broadcast divisor, which is exact only
+    for powers of two. So the divisor is made to depend on each element: it is NaN where x is.
+    """
+    if not (isinstance(divisor, jax.Array) or jax.export.is_symbolic_dim(divisor)):
         divisor = np.asarray(divisor, x.dtype)
         fraction, exponent = np.frexp(divisor.astype(np.float64))
         if np.all((np.abs(fraction) == 0.5) & (np.abs(exponent) < jnp.finfo(x.dtype).maxexp - 2)):
             return jnp.divide(x, divisor)
-    return x / lax.optimization_barrier(jnp.asarray(divisor, x.dtype))
+    if not isinstance(x, jax.core.Tracer):
+        x = lax.optimization_barrier(jnp.asarray(x))
+    return x / jnp.where(x != x, x, jnp.asarray(divisor, x.dtype))
 
 
 def rounded(x: Array) -> Array:

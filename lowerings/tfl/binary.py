@@ -72,7 +72,7 @@ def power(x: Array, y: Array, *, ctx: Context) -> Array:
 def _is_count(y: Array) -> Array:
     y = clamp(y.astype(np.float32), -1, 2**31)
     whole = round_away(y)
-    return (abs(y - whole) < 1e-5) & (whole >= 1) & (whole < 2.0**31)
+    return (y - whole < 1e-5) & (whole - y < 1e-5) & (whole >= 1) & (whole < 2.0**31)
 
 
 def _multiplied(x: Array, count: int) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
@@ -49,12 +50,24 @@ def bitcast(x: Codes, *, out: TensorType) -> Array:
     """A narrower type adds a last axis, and a wider one takes it away."""
     if x.dtype.itemsize == out.dtype.itemsize:
         return jnp.asarray(x).view(out.dtype)
-    if x.dtype.itemsize > out.dtype.itemsize:
-        return jnp.expand_dims(x, -1).view(out.dtype)
     count = out.dtype.itemsize // x.dtype.itemsize
-    if x.shape[-1:] != (count,):
+    if count and x.shape[-1:] != (count,):
         raise Unsupported(f"the last axis must have {count} elements, but the shape is {x.shape}.")
-    return jnp.asarray(x).view(out.dtype).squeeze(-1)
+    if any(map(jax.export.is_symbolic_dim, x.shape)) and "c" not in (x.dtype.kind, out.dtype.kind):
+        return _regrouped(jnp.asarray(x), out.dtype)
+    if count:
+        return jnp.asarray(x).view(out.dtype).squeeze(-1)
+    return jnp.expand_dims(x, -1).view(out.dtype)
+
+
+def _regrouped(x: Array, dtype: np.dtype) -> Array:
+    """A bitcast between widths by shifts, since older compilers cannot refine the op's shape."""
+    narrow, wide = sorted((x.dtype.itemsize, dtype.itemsize))
+    words = x.view(f"u{x.dtype.itemsize}").astype(f"u{wide}")
+    shifts = np.arange(0, 8 * wide, 8 * narrow, dtype=words.dtype)
+    if dtype.itemsize == wide:
+        return (words << shifts).sum(-1, words.dtype).view(dtype)
+    return (words[..., None] >> shifts).astype(f"u{narrow}").view(dtype)
 
 
 @rule("tfl.real")

@@ -49,7 +49,7 @@ def div_quantized(
     a, b = x.centered(), y.centered()
     _require_nonzero(b, ctx)
     a = jnp.where(b < 0, -a, a)
-    inverse, inverse_bits = reciprocal(abs(b), 31)
+    inverse, inverse_bits = reciprocal(jnp.abs(b), 31)
     headroom = lax.clz(a ^ (a >> 31)) - 1
     m = Multiplier.of(x.type.scale / (y.type.scale * out.scale))
     exponent = m.exponent - inverse_bits - headroom

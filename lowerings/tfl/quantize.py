@@ -22,7 +22,7 @@ def quantize(x: Array, *, out: QType) -> Array:
         raise Unsupported("an integer input needs a scale and a zero point.")
     scales, zero_points = out.parameters(x.shape)
     y = round_away(divide(x.astype(np.float32), scales))
-    y = jnp.where(abs(y) < 2.0**31, y, -(2.0**31)).astype(np.int32)
+    y = jnp.where(jnp.abs(y) < 2.0**31, y, -(2.0**31)).astype(np.int32)
     return clamp(y + zero_points, out.min, out.max).astype(out.storage)
 
 
@@ -59,7 +59,7 @@ def fake_quant(
         raise Unsupported(f"it needs min < max and 1 to 16 bits, not {min}, {max} and {num_bits}.")
     steps = np.float32(2**num_bits - 1)
     scale = (np.float32(max) - np.float32(min)) / steps
-    zero_point = round_away(clamp(-np.float32(min) / scale, 0, steps))
+    zero_point = round_away(clamp(np.asarray(-np.float32(min) / scale), 0, steps))
     low, high = -zero_point * scale, (steps - zero_point) * scale
     inside = jnp.minimum(jnp.where(x > low, x, low), high)
     return rounded(rounded(round_away((inside - low) * (1 / scale)) * scale) + low)

@@ -75,6 +75,11 @@ CASES = [
         ),
         exact=True,
     ),
+    together(
+        "constant-over-input",
+        *(("div", (const(MULTIPLES), y), {}) for y in (given(41.0), given([[41.0], [47.0]]))),
+        exact=True,
+    ),
     after("tfl.div"),
     Case("tfl.floor_div", *crossed(SPECIAL, NONZERO), exact=True),
     Case("tfl.floor_mod", *specials(), exact=True),
