@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Target
-from lowerings.exact import divide, round_away
+from lowerings.exact import divide, round_away, rounded
 from lowerings.types import Array
 
 
@@ -59,18 +59,12 @@ class Axis(NamedTuple):
     def _positions(self) -> Array:
         old, new = (span.astype(np.float32) for span in self.spans())
         centres = self.xp.arange(self.new, dtype=np.float32) + 0.5 * self.half_pixel_centers
-        return centres * (old / new) if self.xp is np else product(centres, divide(old, new))
+        return centres * (old / new) if self.xp is np else rounded(centres * divide(old, new))
 
 
 def axes(x: Array, size: Sequence[Any], *options: bool) -> list[Axis]:
     """The rows and the columns, given `align_corners` and `half_pixel_centers`."""
     return [Axis(old, new, *options) for old, new in zip(x.shape[1:3], size, strict=True)]
-
-
-def product(a: Array, b: Array) -> Array:
-    """a * b, if finite, rounded by itself: the minimum keeps it out of a fused multiply-add."""
-    y = a * b
-    return jnp.minimum(y, np.finfo(y.dtype).max)
 
 
 def pick(x: Array, index: Array, axis: int) -> Array:

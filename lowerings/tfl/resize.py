@@ -8,8 +8,9 @@ import numpy as np
 from lowerings import resize
 from lowerings.context import Context, Target
 from lowerings.errors import Unsupported
+from lowerings.exact import rounded
 from lowerings.registry import rule
-from lowerings.resize import Axis, Taps, pick, product, spread, stored
+from lowerings.resize import Axis, Taps, pick, spread, stored
 from lowerings.types import Array, Codes, Static, is_float
 
 FRACTION_BITS = 10
@@ -81,5 +82,5 @@ def _bilinear_unsigned(x: Array, rows: Taps, columns: Taps, target: Target) -> A
         picked = stored(pick(x, column, 2), target)
         for row, row_weight in (rows.low, 1 - down), (rows.high, down):
             corner = pick(picked, row, 1).astype(np.float32)
-            terms.append(product(product(corner, row_weight), column_weight))
+            terms.append(rounded(rounded(corner * row_weight) * column_weight))
     return (terms[0] + terms[1] + terms[2] + terms[3] + 0.5).astype(np.int32).astype(np.uint8)
