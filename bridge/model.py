@@ -18,7 +18,7 @@ from bridge.errors import InvalidInput, UnsupportedModel
 from bridge.evaluator import find_problems, refusal
 from bridge.ir import Module, Value
 from bridge.passes.cut import cut
-from bridge.passes.lists import recover_set_item
+from bridge.passes.indices import recover_known_bounds, recover_set_item
 from bridge.passes.rewrite import rewritten
 from bridge.program import Program, State
 from bridge.runtime import devices
@@ -30,6 +30,8 @@ from bridge.text import quote, quote_all
 from bridge.writers import mlir
 from lowerings.context import Form, Kernels, Precision, Target
 from lowerings.types import Padded, TensorType
+
+REWRITES = (recover_set_item, recover_known_bounds)
 
 
 def load(
@@ -86,7 +88,7 @@ class Model:
         self.inputs = tuple(spec for name, spec in every.items() if name not in fixed)
         self.entry = entry
         """The graph as the file has it, cut but not rewritten."""
-        entry = replace(entry, function=rewritten(entry.function, [recover_set_item]))
+        entry = replace(entry, function=rewritten(entry.function, REWRITES))
         self.program = Program(module, entry, store.target, fixed, store.frozen)
         self._declared_outputs = tuple(map(_spec, entry.output_names, entry.function.outputs))
         self._store = store

@@ -7,3 +7,14 @@ class Unsupported(Exception):
 
 class NeedsValue(Unsupported):
     """A shape depends on data, so the op can only run once that data is known."""
+
+
+class NeedsOperands(NeedsValue):
+    """The operands of the rule's parameters of these names must be known at trace time."""
+
+    def __init__(self, *parameters: str) -> None:
+        names = " and ".join(f"`{name}`" for name in parameters)
+        super().__init__(f"{names} must be known at trace time")
+        self.parameters = parameters
+        self.positions: list[int] = []
+        """Among the node's operands. The evaluator fills them in."""

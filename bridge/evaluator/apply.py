@@ -11,7 +11,7 @@ import numpy as np
 
 from bridge.ir import Node, Value
 from lowerings.context import Context, Ref
-from lowerings.errors import NeedsValue, Unsupported
+from lowerings.errors import NeedsOperands, NeedsValue, Unsupported
 from lowerings.registry import Kind, Operand, Rule
 from lowerings.slicing import as_numbers
 from lowerings.types import Padded, QArray, TensorType, dimensions
@@ -21,12 +21,6 @@ MAX_FOLDED_GROWTH = 1 << 16
 
 
 SIZE_TYPES = (np.int32, np.int64)
-
-
-class OperandNeeded(NeedsValue):
-    def __init__(self, parameter: str, value: Value) -> None:
-        super().__init__(f"`{parameter}` must be known at trace time")
-        self.value = value
 
 
 def apply(
@@ -65,14 +59,18 @@ def _call(
     rule: Rule, node: Node, operands: Sequence[Any], attributes: Mapping[str, Any], ctx: Context
 ) -> list[Any] | None:
     parameters = rule.operands(len(node.inputs))
-    arguments = [*map(_argument, parameters, node.inputs, operands)]
-    arguments += [None] * (len(parameters) - len(arguments))
     types: list[Any] = [value.type for value in node.outputs]
     keywords = dict(attributes)
     if "out" in rule.keywords:
         keywords["out"] = types[0].quantization if rule.wants_quantized_result else types[0]
     keywords |= {k: v for k, v in (("ctx", ctx), ("outs", types)) if k in rule.keywords}
-    returned = rule.function(*arguments, **keywords)
+    try:
+        arguments = [*map(_argument, parameters, node.inputs, operands)]
+        arguments += [None] * (len(parameters) - len(arguments))
+        returned = rule.function(*arguments, **keywords)
+    except NeedsOperands as error:
+        error.positions = [k for k, p in enumerate(parameters) if p.name in error.parameters]
+        raise
     return None if returned is NotImplemented else _checked(returned, node)
 
 
@@ -87,7 +85,7 @@ def _argument(parameter: Operand, value: Value | None, x: Any) -> Any:
         if isinstance(x, np.ndarray):
             return x
         if not parameter.kind & (Kind.ARRAY | Kind.CODES):
-            raise OperandNeeded(parameter.name, value)
+            raise NeedsOperands(parameter.name)
     x = as_numbers(x, value.type)
     quantization = value.type.quantization if isinstance(value.type, TensorType) else None
     return QArray(x, quantization) if quantization and Kind.QUANTIZED in parameter.kind else x

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from bridge.errors import BridgeError
-from bridge.evaluator.apply import OperandNeeded, apply
+from bridge.evaluator.apply import apply
 from bridge.evaluator.problems import Place, Problem, ValueNeeded, describe, refusal, rules_for
 from bridge.ir import Function, Node, Value
 from bridge.passes.cut import has_effects, needed_nodes, pure_part, uses_state
 from bridge.text import quote, quote_all
 from lowerings.context import Context, Ref, Region
-from lowerings.errors import NeedsValue, Unsupported
+from lowerings.errors import NeedsOperands, NeedsValue, Unsupported
 from lowerings.slicing import as_numbers
 from lowerings.types import TensorType
 
@@ -132,9 +132,10 @@ class Evaluator:
         self, function: Function, node: Node, failure: _Failure, env: Environment
     ) -> ValueNeeded:
         cause, names = failure.cause, []
-        if isinstance(cause, OperandNeeded):
+        if isinstance(cause, NeedsOperands):
             inner = failure.place.node is not node
-            wanted = [v for v in node.operands if _is_small(v)] if inner else [cause.value]
+            named = [v for k, v in enumerate(node.inputs) if v and k in cause.positions]
+            wanted = [v for v in node.operands if _is_small(v)] if inner else named
             known = {value for value, x in env.items() if isinstance(x, np.ndarray)}
             _, sources = needed_nodes([n for n in function.nodes if n.outputs], wanted, known)
             names = [name for value, name in self.input_names.items() if value in sources - known]

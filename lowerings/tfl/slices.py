@@ -13,7 +13,7 @@ from jax.export import is_symbolic_dim
 from numpy.lib.array_utils import normalize_axis_index
 
 from lowerings.context import Context
-from lowerings.errors import Unsupported
+from lowerings.errors import NeedsOperands, Unsupported
 from lowerings.registry import rule
 from lowerings.slicing import (
     Span,
@@ -62,26 +62,7 @@ def slice_at_run_time(
 
 
 @rule("tfl.strided_slice", moves=True)
-def strided_slice_known(
-    x: Codes,
-    begin: Static,
-    end: Static,
-    strides: Static,
-    *,
-    ctx: Context,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-    offset: bool = False,
-) -> Array:
-    masks = _Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, offset)
-    return _strided_slice(ctx, x, begin, end, strides, masks)
-
-
-@rule("tfl.strided_slice", moves=True)
-def strided_slice_at_run_time(
+def strided_slice(
     x: Codes,
     begin: Static | Array,
     end: Static | Array,
@@ -94,12 +75,21 @@ def strided_slice_at_run_time(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
     offset: bool = False,
+    known_begin: Sequence[int | None] = (),
+    known_end: Sequence[int | None] = (),
 ) -> Array:
-    """Takes `x[i]` and windows of a fixed length, and declines if the shape depends on data."""
-    if isinstance(begin, np.ndarray) and isinstance(end, np.ndarray):
-        return NotImplemented
+    """Run-time bounds do for `x[i]` and for windows of a fixed length.
+
+    A pass may give the entries of the bounds that are constants, and None for the others.
+    """
     masks = _Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, offset)
-    return _strided_slice(ctx, x, begin, end, strides, masks)
+    if begin.ndim != 1 or not begin.shape == end.shape == strides.shape:
+        raise Unsupported("`begin`, `end` and `strides` must be vectors of one length.")
+    starts, stops = (
+        [a if b is None else b for a, b in itertools.zip_longest(entries(vector), known)]
+        for vector, known in ((begin, known_begin), (end, known_end))
+    )
+    return _strided_slice(ctx, x, list(zip(starts, stops, strides.tolist(), strict=True)), masks)
 
 
 @rule("tfl.split", moves=True)
@@ -167,12 +157,7 @@ class _Masks(NamedTuple):
         return _Masks._make([*(mask >> k & 1 for mask in self[:-1]), self.offset])
 
 
-def _strided_slice(
-    ctx: Context, x: Array, begin: Array, end: Array, strides: np.ndarray, masks: _Masks
-) -> Any:
-    if begin.ndim != 1 or not begin.shape == end.shape == strides.shape:
-        raise Unsupported("`begin`, `end` and `strides` must be vectors of one length.")
-    bounds = list(zip(entries(begin), entries(end), strides.tolist(), strict=True))
+def _strided_slice(ctx: Context, x: Array, bounds: Sequence[Any], masks: _Masks) -> Array:
     spans: list[Span] = []
     shape = []
     for k in _entry_of_each_axis(x.ndim, len(bounds), masks):
@@ -181,8 +166,8 @@ def _strided_slice(
         elif (flags := masks.of_entry(k)).new_axis:
             shape.append(1)
             continue
-        elif (span := _span(ctx, x.shape[len(spans)], *bounds[k], flags)) is NotImplemented:
-            return NotImplemented
+        else:
+            span = _span(ctx, x.shape[len(spans)], bounds[k], flags)
         spans.append(span)
         if k is None or not flags.shrink:
             shape.append(span.length)
@@ -208,8 +193,9 @@ def _entry_of_each_axis(rank: int, count: int, masks: _Masks) -> list[int | None
     raise Unsupported(f"it has too many entries for {rank} axes.")
 
 
-def _span(ctx: Context, size: Any, begin: Any, end: Any, step: Any, flags: _Masks) -> Span:
+def _span(ctx: Context, size: Any, bounds: tuple[Any, Any, Any], flags: _Masks) -> Span:
     """Where LiteRT would leave part of the result unwritten, a check fails."""
+    begin, end, step = bounds
     if is_symbolic_dim(step) or step == 0 or (flags.shrink and step < 0):
         raise Unsupported(f"a stride of {step} is not possible here.")
     first, past = (0, size) if step > 0 else (size - 1, -1)
@@ -221,10 +207,10 @@ def _span(ctx: Context, size: Any, begin: Any, end: Any, step: Any, flags: _Mask
     if not flags.offset or (flags.begin and flags.end):
         stop = past if flags.end else slice_bound(end, size, step)
         if isinstance(start, jax.Array) or isinstance(stop, jax.Array):
-            return NotImplemented
+            raise NeedsOperands("begin", "end")
         return Span(start, steps_within(stop - start, step), step)
     if isinstance(end, jax.Array):
-        return NotImplemented
+        raise NeedsOperands("end")
     span = Span(start, steps_within(end, step), step)
     if span.length != 0:
         stop = past if flags.end else slice_bound(start + number(end, start), size, step)

@@ -49,6 +49,16 @@ def write_row(g, i, xs, following=1):
     return g.op("tfl.concatenation", head, item, tail, out=f32[B, 2])
 
 
+def add_part_of_row(g, i, x):
+    """x + table[i, 1:3]"""
+    begin, end = (
+        g.op("tfl.pack", row, column, values_count=2)
+        for row, column in ((i, 1), (g.op("tfl.add", i, 1), 3))
+    )
+    part = g.op("tfl.strided_slice", const(f32[200, 4]), begin, end, [1, 1], shrink_axis_mask=1)
+    return g.op("tfl.add", x, part)
+
+
 def once_for_each_row():
     g = Graph("once-for-each-row")
     x = g.input(f32[B, 2])
@@ -102,6 +112,7 @@ CASES = [
     Case(loop("grows-as-an-input-says", f32[2], SCALAR.within(0, 6), grow), run_only=True),
     Case(loop("fills-a-list", f32[200, 2], 190, write_row)),
     Case(loop("inserts-into-a-list", f32[4, 2], 3, lambda *a: write_row(*a, following=0))),
+    Case(loop("slices-rows", f32[2], 190, add_part_of_row)),
     Case(once_for_each_row()),
     Case(loop("indexes", f32[2], 3, look_up)),
     Case(loop("fault-ends-it", f32[2], given(2**31 - 1), look_up), fails="tfl.gather"),

@@ -1,4 +1,4 @@
-"""Recover a write to a list from what TensorFlow's converter makes of it."""
+"""Recover static shapes from the way that TensorFlow's converter spells a run-time index."""
 
 from __future__ import annotations
 
@@ -30,6 +30,23 @@ def recover_set_item(node: Node, producers: Producers) -> Node | None:
     if not terms or not any(a is index and _is_all(b, 1) for a, b in (terms, terms[::-1])):
         return None
     return replace(node, op="bridge.set_item", inputs=(before[0], index, item), attributes={})
+
+
+def recover_known_bounds(node: Node, producers: Producers) -> Node | None:
+    """In x[i, 1:3] the bounds are packed with i, which hides that the others are constants."""
+    if node.op != "tfl.strided_slice" or len(node.operands) != 4:
+        return None
+    known = {
+        name: tuple(_scalar(entry) for entry in pack.operands)
+        for name, value in zip(("known_begin", "known_end"), node.operands[1:3], strict=True)
+        if (pack := producers.get(value)) and pack.op == "tfl.pack"
+    }
+    return replace(node, attributes=node.attributes | known)
+
+
+def _scalar(value: Value) -> int | None:
+    constant = value.constant
+    return constant.item() if isinstance(constant, np.ndarray) and constant.ndim == 0 else None
 
 
 def _leading(producers: Producers, vector: Value, rest: int) -> Value | None:
