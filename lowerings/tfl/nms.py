@@ -49,8 +49,8 @@ def non_max_suppression_v5(
 ) -> list[Array]:
     """A box that does not suppress itself, such as one with no area, is chosen again and again.
 
-    Equal scores come in the order of LiteRT's priority queue. Running that queue is serial, so it
-    is done only after a tie has turned up, or for soft suppression.
+    Equal scores come in the order of LiteRT's priority queue. Running that queue is serial, so off
+    the CPU it is done only after a tie has turned up, or for soft suppression.
     """
     size = max_output_size.item()
     if isinstance(size, int) and size < 0:
@@ -66,9 +66,10 @@ def non_max_suppression_v5(
     running, soft = scores > score_threshold, sigma > 0
     rate = jnp.where(soft, -0.5 / jnp.where(soft, sigma, 1), 0).astype(np.float32)
 
-    keys = jnp.where(running & ~soft, sort_key(scores), LAST)
+    serial = soft | (ctx.target.form == "cpu")
+    keys = jnp.where(running & ~serial, sort_key(scores), LAST)
     quick = greedy(boxes, keys[None], iou_threshold, limit, limit, strict=False)
-    serial = quick.tied | soft
+    serial = quick.tied | serial
     slots = jnp.zeros(limit, np.int32)
     queued = _queue(boxes, scores, running & serial, iou_threshold, score_threshold, rate, slots)
     count = jnp.where(serial, queued[1], quick.size)
