@@ -3,7 +3,7 @@
 Importing this package registers every built-in rule. `docs/rules.md` explains how to write one.
 """
 
-from lowerings import tfl
+from lowerings import stablehlo, tfl
 from lowerings.context import Context, Ref, Region, Target
 from lowerings.errors import Unsupported
 from lowerings.registry import rule
@@ -23,5 +23,6 @@ __all__ = [
     "TensorType",
     "Unsupported",
     "rule",
+    "stablehlo",
     "tfl",
 ]

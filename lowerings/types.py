@@ -54,6 +54,11 @@ class QType:
         return int(self._single(self.zero_points))
 
     @property
+    def offsets(self) -> np.ndarray:
+        """The zero points as int32. Those of blocks may be fractions, which stay float32."""
+        return self.zero_points.astype(np.float32 if is_float(self.zero_points.dtype) else np.int32)
+
+    @property
     def bits(self) -> int:
         return ml_dtypes.iinfo(self.storage).bits
 
@@ -70,7 +75,7 @@ class QType:
         return np.arange(self.min, self.max + 1, dtype=np.int32)
 
     def parameters(self, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Scales and int32 zero points that broadcast against a tensor of this shape.
+        """Scales and `offsets` that broadcast against a tensor of this shape.
 
         For blocks they are as large as the tensor, which `dequantize` avoids.
         """
@@ -78,22 +83,21 @@ class QType:
         def spread(values: np.ndarray) -> np.ndarray:
             if self.axis is not None:
                 return values.reshape(-1, *[1] * (len(shape) - 1 - self.axis))
-            return self._over_blocks(values, shape) if self.block_shape else values
+            return self.over_blocks(values, shape) if self.block_shape else values
 
-        return spread(self.scales), spread(self.zero_points.astype(np.int32))
+        return spread(self.scales), spread(self.offsets)
 
     def dequantize(self, codes: Array) -> Array:
         if self.block_shape and not isinstance(codes, np.ndarray):
             centered = codes.astype(np.int32)
             if self.zero_points.any():
-                zero_points = jnp.asarray(self.zero_points.astype(np.int32))
-                centered -= self._over_blocks(zero_points, codes.shape)
-            scales = self._over_blocks(jnp.asarray(self.scales, np.float32), codes.shape)
+                centered -= self.over_blocks(jnp.asarray(self.offsets), codes.shape)
+            scales = self.over_blocks(jnp.asarray(self.scales, np.float32), codes.shape)
             return centered.astype(np.float32) * scales
         scales, offsets = self.parameters(codes.shape)
         return (codes.astype(np.int32) - offsets).astype(np.float32) * scales.astype(np.float32)
 
-    def _over_blocks(self, values: Any, shape: Sequence[int]) -> Any:
+    def over_blocks(self, values: Any, shape: Sequence[int]) -> Any:
         """Repeat each block's value. The last block along an axis may be cut short."""
         for axis, size in enumerate(self.block_shape or ()):
             if size > 1 and values.shape[axis] > 1:

@@ -60,6 +60,9 @@ def operator_name(operator: Any, file: File) -> str:
     number = max(code.builtinCode, code.deprecatedBuiltinCode)
     if number == schema.BuiltinOperator.CUSTOM:
         return f"tfl.custom.{text(code.customCode)}"
+    if number == schema.BuiltinOperator.STABLEHLO_CUSTOM_CALL:
+        target = getattr(operator.builtinOptions2, "callTargetName", None)
+        return f"stablehlo.custom_call.{text(target)}"
     name = enum_names(schema.BuiltinOperator).get(number, f"builtin_{number}").lower()
     return name.replace("_", ".", 1) if name.startswith("stablehlo_") else f"tfl.{name}"
 
@@ -83,14 +86,27 @@ def operator_attributes(
     attributes = {}
     for field, (name, default) in _fields(type(options)).items():
         value = getattr(options, field)
-        if value is None or name in _RESTATED_TYPES:
+        if value is None or name in _RESTATED_TYPES or name == "call_target_name":
             continue
         if name in _REGIONS:
             one = isinstance(value, int)
             attributes[_REGIONS[name]] = subgraph(value) if one else (*map(subgraph, items(value)),)
         elif name in named or not np.array_equal(value, default):
             attributes[name] = _plain(name, value)
+    region = attributes.get("body") or attributes.get("update_computation")
+    if "applies" in named and region and (applied := _sole_op(region)):
+        attributes["applies"] = applied
     return attributes
+
+
+def _sole_op(region: Function) -> str | None:
+    """What MLIR prints as `applies`: the one op, if the region is no more than that."""
+    if len(region.nodes) != 1 or len(region.inputs) != 2:
+        return None
+    (node,) = region.nodes
+    plain = node.attributes.get("fused_activation_function", "NONE") == "NONE"
+    whole = set(node.inputs) == set(region.inputs) and node.outputs == region.outputs
+    return node.op if plain and whole else None
 
 
 @functools.cache

@@ -49,18 +49,23 @@ def _detailed(tensor: Any, dtype: np.dtype, constant: Callable[[int], np.ndarray
     scales = constant(details.scales)
     if not is_float(scales.dtype):
         raise UnsupportedModel(f"{called(tensor)} has scales of the type {scales.dtype.name}.")
+    scales = _spread(scales.astype(np.float32, copy=False), grid)
     if scales.size != math.prod(grid):
         raise Damaged(f"{called(tensor)} has {scales.size} scales for {math.prod(grid)} blocks")
-    scales = scales.astype(np.float32, copy=False).reshape(grid)
+    scales = scales.reshape(grid)
     given = np.zeros(1, np.int64) if details.zeroPoints == -1 else constant(details.zeroPoints)
-    if is_float(given.dtype) and not np.all(np.isfinite(given) & (given == np.trunc(given))):
-        raise UnsupportedModel(f"{called(tensor)} has zero points that are not whole numbers.")
-    zero_points = _zero_points(tensor, scales, given, signed=True)
+    zero_points = _zero_points(tensor, scales, _spread(given, grid), signed=True)
     if isinstance(details, schema.MultiAxisQuantizationT) and not details.blockSize:
         axis, *others = items(details.quantizedDimensions)
-        if not others:
+        if not others and not is_float(zero_points.dtype):
             return QType(dtype, scales.ravel(), zero_points.ravel(), axis)
     return QType(dtype, scales, zero_points, block_shape=tuple(block))
+
+
+def _spread(values: np.ndarray, grid: list[int]) -> np.ndarray:
+    """An axis of size 1 serves every block along it."""
+    fits = values.ndim == len(grid) and all(n in (1, grid[k]) for k, n in enumerate(values.shape))
+    return np.broadcast_to(values, grid) if fits else values
 
 
 def _block_shape(details: Any, shape: list[int]) -> list[int]:
@@ -79,7 +84,10 @@ def _zero_points(
 ) -> np.ndarray:
     """One for each scale. Only blocks may have `signed` scales, which some quantizers give."""
     sound = np.all(np.isfinite(scales)) and (signed or np.all(scales >= 0))
-    if given.size not in (1, scales.size) or not sound:
+    if given.size not in (1, scales.size) or not sound or not np.all(np.isfinite(given)):
         raise Damaged(f"{called(tensor)} has impossible scales or zero points")
-    given = given.astype(np.int64).reshape(scales.shape if given.size != 1 else ())
+    whole = not is_float(given.dtype) or np.all((given == np.trunc(given)) & (abs(given) < 2**15))
+    given = given.astype(np.int64 if whole else np.float32).reshape(
+        scales.shape if given.size != 1 else ()
+    )
     return np.broadcast_to(given, scales.shape)

@@ -45,6 +45,12 @@ CASES = [
     dequantized(const(qi4(0.5)[257, 257]), id="stays-packed"),
     dequantized(const(qi2(0.5)[257, 257]), id="stays-packed"),
     dequantized(const(quantized("uint4", 0.5, 3)[257, 257]), id="stays-packed"),
+    dequantized(blockwise(i4[4, 6], (2, 3), zero_points=np.int8([[1, -2], [0, 3]])), id="blocks"),
+    dequantized(
+        blockwise(u4[2, 6], (1, 3), zero_points=np.float32([[0.3], [7.5]])), id="fractions"
+    ),
+    dequantized(blockwise(i8[4, 6], (1, 3), np.float32([[0.1, 0.3]])), id="shared-scales"),
+    dequantized(blockwise(i2[300, 256], (1, 32)), id="blocks-stay-packed"),
     Case("tfl.densify", sparse(f32[5, 7]), id="csr"),
     Case("tfl.densify", sparse(f32[5, 7], order=(1, 0), index="uint8"), id="csc"),
     Case("tfl.densify", sparse(f16[4, 1, 1, 8], (1, 1, 1, 4), index="uint16"), id="blocks"),

@@ -1,0 +1,97 @@
+"""Ops that only move elements. Some have no attribute for their shape, only the result's type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from lowerings.errors import Unsupported
+from lowerings.registry import rule
+from lowerings.types import Array, Codes, TensorType
+
+
+@rule("stablehlo.reshape", moves=True)
+def reshape(x: Codes, *, out: TensorType) -> Array:
+    return x.reshape(declared_shape(out, {_first_dynamic(out): -1}))
+
+
+@rule("stablehlo.broadcast_in_dim", moves=True)
+def broadcast_in_dim(
+    x: Codes, *, out: TensorType, broadcast_dimensions: Sequence[int] = ()
+) -> Array:
+    shape = declared_shape(out, dict(zip(broadcast_dimensions, x.shape, strict=True)))
+    order = np.argsort(broadcast_dimensions).tolist()
+    return lax.broadcast_in_dim(x.transpose(order), shape, sorted(broadcast_dimensions))
+
+
+@rule("stablehlo.iota")
+def iota(*, out: TensorType, iota_dimension: int = 0) -> Array:
+    return lax.broadcasted_iota(out.dtype, declared_shape(out), iota_dimension)
+
+
+@rule("stablehlo.transpose", moves=True)
+def transpose(x: Codes, *, permutation: Sequence[int] = ()) -> Array:
+    return lax.transpose(x, permutation)
+
+
+@rule("stablehlo.concatenate", moves=True)
+def concatenate(*parts: Codes, dimension: int = 0) -> Array:
+    return lax.concatenate(parts, dimension)
+
+
+@rule("stablehlo.slice", moves=True)
+def slice_(
+    x: Codes,
+    *,
+    start_indices: Sequence[int] = (),
+    limit_indices: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Array:
+    return lax.slice(x, start_indices, limit_indices, strides or None)
+
+
+@rule("stablehlo.dynamic_slice")
+def dynamic_slice(x: Codes, *starts: Array, slice_sizes: Sequence[int] = ()) -> Array:
+    return lax.dynamic_slice(x, _scalars(starts), slice_sizes, allow_negative_indices=False)
+
+
+@rule("stablehlo.dynamic_update_slice")
+def dynamic_update_slice(x: Codes, update: Codes, *starts: Array) -> Array:
+    return lax.dynamic_update_slice(x, update, _scalars(starts), allow_negative_indices=False)
+
+
+@rule("stablehlo.pad")
+def pad(
+    x: Codes,
+    value: Codes,
+    *,
+    edge_padding_low: Sequence[int] = (),
+    edge_padding_high: Sequence[int] = (),
+    interior_padding: Sequence[int] = (),
+) -> Array:
+    """If one axis comes out empty, LiteRT makes every axis empty."""
+    widths = list(zip(edge_padding_low, edge_padding_high, interior_padding, strict=True))
+    for n, (low, high, gap) in zip(x.shape, widths, strict=True):
+        if isinstance(n, int) and n + max(n - 1, 0) * gap + low + high <= 0:
+            return jnp.zeros((0,) * x.ndim, x.dtype)
+    return lax.pad(x, value.reshape(()), widths)
+
+
+def declared_shape(type: TensorType, inferred: dict[Any, Any] | None = None) -> list[Any]:
+    """The type's shape, with sizes from `inferred`, by axis, where it is dynamic."""
+    sizes = [(inferred or {}).get(k) if n is None else n for k, n in enumerate(type.shape or ())]
+    if type.shape is None or any(n is None for n in sizes):
+        raise Unsupported(f"only its result's type, {type}, gives its shape, and that is dynamic.")
+    return sizes
+
+
+def _first_dynamic(type: TensorType) -> int | None:
+    return next((k for k, n in enumerate(type.shape or ()) if n is None), None)
+
+
+def _scalars(starts: Sequence[Array]) -> list[Array]:
+    return [start.reshape(()) for start in starts]

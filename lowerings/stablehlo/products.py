@@ -1,0 +1,93 @@
+"""Contractions. The precision that the model is loaded with overrides `precision_config`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from jax import lax
+
+from lowerings.context import Context
+from lowerings.registry import rule
+from lowerings.types import Array, TensorType
+
+
+@rule("stablehlo.dot_general")
+def dot_general(
+    x: Array,
+    y: Array,
+    *,
+    ctx: Context,
+    out: TensorType,
+    lhs_batching_dimensions: Sequence[int] = (),
+    rhs_batching_dimensions: Sequence[int] = (),
+    lhs_contracting_dimensions: Sequence[int] = (),
+    rhs_contracting_dimensions: Sequence[int] = (),
+    precision_config: Sequence[int] = (),
+) -> Array:
+    numbers = (
+        (lhs_contracting_dimensions, rhs_contracting_dimensions),
+        (lhs_batching_dimensions, rhs_batching_dimensions),
+    )
+    if x.dtype != y.dtype:
+        x, y = x.astype(out.dtype), y.astype(out.dtype)
+    return lax.dot_general(x, y, numbers, ctx.target.dot_precision, out.dtype)
+
+
+@rule("stablehlo.convolution")
+def convolution(
+    x: Array,
+    kernel: Array,
+    *,
+    ctx: Context,
+    out: TensorType,
+    window_strides: Sequence[int] = (),
+    padding: Sequence[int] = (),
+    lhs_dilation: Sequence[int] = (),
+    rhs_dilation: Sequence[int] = (),
+    window_reversal: Sequence[bool] = (),
+    input_batch_dimension: int = 0,
+    input_feature_dimension: int = 0,
+    input_spatial_dimensions: Sequence[int] = (),
+    kernel_input_feature_dimension: int = 0,
+    kernel_output_feature_dimension: int = 0,
+    kernel_spatial_dimensions: Sequence[int] = (),
+    output_batch_dimension: int = 0,
+    output_feature_dimension: int = 0,
+    output_spatial_dimensions: Sequence[int] = (),
+    feature_group_count: int = 0,
+    batch_group_count: int = 0,
+    precision_config: Sequence[int] = (),
+) -> Array:
+    rank = len(input_spatial_dimensions)
+    numbers = lax.ConvDimensionNumbers(
+        (input_batch_dimension, input_feature_dimension, *input_spatial_dimensions),
+        (
+            kernel_output_feature_dimension,
+            kernel_input_feature_dimension,
+            *kernel_spatial_dimensions,
+        ),
+        (output_batch_dimension, output_feature_dimension, *output_spatial_dimensions),
+    )
+    if x.dtype != kernel.dtype:
+        x, kernel = x.astype(out.dtype), kernel.astype(out.dtype)
+    if any(window_reversal):
+        kernel = lax.rev(kernel, np.compress(window_reversal, kernel_spatial_dimensions).tolist())
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        window_strides or (1,) * rank,
+        pairs(padding, rank),
+        lhs_dilation or None,
+        rhs_dilation or None,
+        numbers,
+        feature_group_count or 1,
+        batch_group_count or 1,
+        ctx.target.dot_precision,
+        out.dtype,
+    )
+
+
+def pairs(padding: Sequence[int], rank: int) -> list[tuple[int, int]]:
+    """The file flattens each axis's low and high padding into one list, or leaves it out."""
+    return list(zip(padding[::2], padding[1::2], strict=True)) or [(0, 0)] * rank

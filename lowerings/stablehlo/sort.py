@@ -1,0 +1,59 @@
+"""Sorting by any comparator. `lax.sort` takes none, so this is a bitonic network."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from lowerings.context import Context, Region
+from lowerings.errors import NeedsValue
+from lowerings.registry import rule
+from lowerings.stablehlo.regions import on_scalars
+from lowerings.types import Array, Codes
+
+
+@rule("stablehlo.sort")
+def sort(
+    *xs: Codes, ctx: Context, comparator: Region, dimension: int = 0, is_stable: bool = False
+) -> list[Array]:
+    """Always stable."""
+    if not isinstance(xs[0].shape[dimension], int):
+        raise NeedsValue("the length of the axis to sort must be known.")
+    compare = jnp.vectorize(on_scalars(comparator, ctx))
+
+    def less(left: Sequence[Array], right: Sequence[Array]) -> Array:
+        return compare(*itertools.chain(*zip(left, right, strict=True)))[0]
+
+    order = _order([lax.stop_gradient(jnp.moveaxis(x, dimension, 0)) for x in xs], less)
+    return [jnp.take_along_axis(x, jnp.moveaxis(order, 0, dimension), dimension) for x in xs]
+
+
+def _order(keys: Sequence[Array], less: Callable[..., Array]) -> Array:
+    """The permutation of the first axis that sorts it.
+
+    Every exchange puts the lesser element first, so those with a partner past the end can be
+    skipped, and the length need not be a power of two.
+    """
+    n, rank = keys[0].shape[0], keys[0].ndim
+    places = lax.iota(np.int32, n)
+    order = lax.broadcasted_iota(np.int32, keys[0].shape, 0)
+    masks = [
+        (2 << stage) - 1 if bit == stage else 1 << bit
+        for stage in range(max(n - 1, 0).bit_length())
+        for bit in range(stage, -1, -1)
+    ]
+
+    def exchange(own: Any, mask: Array) -> tuple[Any, None]:
+        partners = jnp.where(places ^ mask < n, places ^ mask, places)
+        other = [x.at[partners].get(mode="promise_in_bounds") for x in own]
+        ahead, behind = less(other[1:], own[1:]), less(own[1:], other[1:])
+        other_first = jnp.where(ahead != behind, ahead, other[0] < own[0])
+        swap = other_first == jnp.expand_dims(partners > places, range(1, rank))
+        return [jnp.where(swap, y, x) for x, y in zip(own, other, strict=True)], None
+
+    return lax.scan(exchange, [order, *keys], np.array(masks, np.int32))[0][0] if masks else order
