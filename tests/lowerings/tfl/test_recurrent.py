@@ -351,6 +351,8 @@ def test_any_hybrid_rnn(draw):
 def test_any_hybrid_bidirectional_rnn(draw):
     x, options = f32[any_input(draw, 3)], any_layout(draw, 3) | any_hybrid(draw)
     linked, merge = (draw.random(2) < 0.5).tolist()
+    if options["time_major"] and not options["asymmetric_quantize_inputs"]:
+        merge &= x.shape[1] == 1  # Otherwise LiteRT reads zero points that it never made.
     wider = f32[(*x.shape[:2], x.shape[2] + pick(draw, 0, 2))]
     auxiliary = wider if linked else pick(draw, None, x)
     verify_run(bidirectional_rnn(x, auxiliary, linked, merge_outputs=merge, **options, exact=True))
