@@ -4,6 +4,28 @@ It gives XNNPACK the nodes that the delegate accepts, and the optimized builtin 
 A rule here declines wherever that agrees with the reference kernel. See `docs/kernels.md`.
 """
 
-from lowerings.tfl.xnnpack import binary, pool, quantize, reduce, resize, softmax, unary
+from lowerings.tfl.xnnpack import (
+    binary,
+    conv,
+    dense,
+    floats,
+    pool,
+    quantize,
+    reduce,
+    resize,
+    softmax,
+    unary,
+)
 
-__all__ = ["binary", "pool", "quantize", "reduce", "resize", "softmax", "unary"]
+__all__ = [
+    "binary",
+    "conv",
+    "dense",
+    "floats",
+    "pool",
+    "quantize",
+    "reduce",
+    "resize",
+    "softmax",
+    "unary",
+]

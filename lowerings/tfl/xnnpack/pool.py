@@ -1,24 +1,27 @@
-"""Maximum pooling, where only the fused activation's bounds can differ."""
+"""Maximum pooling, which differs only in its activation's bounds and in keeping infinities."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from lowerings.context import Context
 from lowerings.exact import clamp
 from lowerings.pooling import window_max
 from lowerings.registry import rule
 from lowerings.tfl.fused import Activation
+from lowerings.tfl.xnnpack import floats
 from lowerings.tfl.xnnpack.delegate import takes_activation, takes_bytes
 from lowerings.tfl.xnnpack.rounding import code_range
-from lowerings.types import Array, QArray, QType
+from lowerings.types import Array, Codes, TensorType
 from lowerings.window import Padding, Window
 
 
 @rule("tfl.max_pool_2d", kernels="xnnpack")
 def max_pool_2d(
-    x: QArray,
+    x: Codes,
     *,
     ctx: Context,
-    out: QType,
+    out: TensorType,
     padding: Padding,
     filter_height: int,
     filter_width: int,
@@ -26,9 +29,11 @@ def max_pool_2d(
     stride_w: int,
     fused_activation_function: Activation = "NONE",
 ) -> Array:
+    activation, type = fused_activation_function, out.quantization
     skips = stride_h > filter_height or stride_w > filter_width
-    if skips or not (takes_bytes(x.type, out) and takes_activation(fused_activation_function)):
+    takes_type = takes_bytes(type) if type else x.dtype == np.float32
+    if skips or not (takes_type and takes_activation(activation)):
         return NotImplemented
     window = Window.over(x.shape, (filter_height, filter_width), (stride_h, stride_w), padding)
-    y = window_max(x.codes, window, ctx.target)
-    return clamp(y, *code_range(fused_activation_function, out))
+    y = window_max(x, window, ctx.target)
+    return clamp(y, *code_range(activation, type)) if type else floats.activate(y, activation)

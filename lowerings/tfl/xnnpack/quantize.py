@@ -10,7 +10,12 @@ from lowerings.fixed_point import Multiplier
 from lowerings.registry import rule
 from lowerings.tfl.fused import requantize, saturate
 from lowerings.tfl.xnnpack.delegate import takes_bytes, takes_shapes
-from lowerings.tfl.xnnpack.rounding import by_vectors, multiply_up, round_to_codes, scale32
+from lowerings.tfl.xnnpack.rounding import (
+    by_vectors,
+    multiply_up,
+    round_to_codes,
+    scale32,
+)
 from lowerings.tfl.xnnpack.unary import rescale_in_256ths
 from lowerings.types import Array, QArray, QType
 

@@ -1,4 +1,4 @@
-"""Quantized sums and means, which end in float32."""
+"""Quantized reductions. Sums and means end in float32."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from lowerings.exact import round_away, rounded
 from lowerings.registry import rule
 from lowerings.tfl.fused import saturate
 from lowerings.tfl.reduce import _axes
-from lowerings.tfl.xnnpack.delegate import is_stored, takes_bytes, takes_shapes, unmatched
+from lowerings.tfl.xnnpack.delegate import takes_axes, takes_bytes, unmatched
 from lowerings.tfl.xnnpack.rounding import encode, product, scale32
 from lowerings.types import Array, QArray, QType, Static
 
@@ -22,6 +22,8 @@ from lowerings.types import Array, QArray, QType, Static
 def mean(x: QArray, axes: Static, *, ctx: Context, out: QType, keep_dims: bool = False) -> Array:
     if _takes(x, axes, out, ctx):
         total, count = _sum(x, axes, keep_dims)
+        if 0 in x.shape:  # 0 / 0 is NaN, which becomes code 0.
+            return total.astype(out.storage)
         return _rescaled(total, count, rounded(1 / count), x.type, out)
     if out.bits == 8 and keep_dims and len(x.shape) == 4 and sorted(axes.flat) == [1, 2]:
         raise unmatched("an 8-bit mean over height and width whose axes are computed")
@@ -33,19 +35,28 @@ def reduce_sum(
     x: QArray, axes: Static, *, ctx: Context, out: QType, keep_dims: bool = False
 ) -> Array:
     """The builtin kernel too is float32, but it adds the zero point after rounding ties away."""
-    if x.type.bits > 16 or 0 in x.shape:
+    taken = _takes(x, axes, out, ctx)
+    if x.type.bits > 16 or (0 in x.shape and not taken):
         return NotImplemented
     total, count = _sum(x, axes, keep_dims)
-    if _takes(x, axes, out, ctx):
+    if taken:
         return _rescaled(total, count, np.float32(1), x.type, out)
     ratio = scale32(x.type) / scale32(out)
     y = round_away(product(total, ratio) + product(count, -x.type.zero_point * ratio))
     return saturate(y + out.zero_point, out)
 
 
+@rule("tfl.reduce_prod", kernels="xnnpack")
+def reduce_prod(x: QArray, axes: Static, *, out: QType, keep_dims: bool = False) -> Array:
+    """Where each product has one factor, the builtin kernel copies the codes without a rescale."""
+    over = _axes(axes, len(x.shape))
+    if x.type.storage != out.storage or any(x.shape[axis] != 1 for axis in over):
+        return NotImplemented
+    return x.codes if keep_dims else x.codes.squeeze(over)
+
+
 def _takes(x: QArray, axes: np.ndarray, out: QType, ctx: Context) -> bool:
-    named = axes.dtype == np.int32 and axes.ndim <= 1 and 1 <= axes.size <= 6 and is_stored(ctx, 1)
-    return named and takes_bytes(x.type, out) and takes_shapes(x.shape) and x.shape != ()
+    return takes_bytes(x.type, out) and takes_axes(ctx, axes, len(x.shape))
 
 
 def _sum(x: QArray, axes: np.ndarray, keep_dims: bool) -> tuple[Array, Any]:

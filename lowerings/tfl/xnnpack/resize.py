@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Context
-from lowerings.errors import NeedsValue
+from lowerings.errors import NeedsValue, Unsupported
 from lowerings.registry import rule
+from lowerings.resize import Taps, bilinear
 from lowerings.tfl.xnnpack.delegate import declares_images, is_stored, takes_bytes, unmatched
 from lowerings.types import Array, QArray, QType, Static
 
@@ -29,22 +29,23 @@ def resize_bilinear(
         if out.storage == np.uint8:
             raise unmatched("a uint8 resize that XNNPACK does not take, as with a computed size")
         return NotImplemented
-    y = x.codes
-    for axis, count in ((2, int(size[1])), (1, int(size[0]))):
-        if not isinstance(length := y.shape[axis], int):
-            raise NeedsValue("XNNPACK's weights depend on the image's height and width.")
-        position = _positions(length, count, align_corners, half_pixel_centers)
-        first = position.astype(np.int32)
-        weight = np.rint((position - first) * 2**WEIGHT_BITS).astype(np.int32)
-        near, far = (
-            jnp.take(y, index, axis, mode="clip").astype(np.int32) for index in (first, first + 1)
-        )
-        y = (near << WEIGHT_BITS) + (far - near) * weight.reshape(-1, *[1] * (3 - axis))
+    rows, columns = (
+        _taps(old, int(new), align_corners, half_pixel_centers)
+        for old, new in zip(x.shape[1:3], size, strict=True)
+    )
+    y = bilinear(x.codes, rows, columns, ctx.target, one=2**WEIGHT_BITS)
     return ((y + 2 ** (2 * WEIGHT_BITS - 1)) >> 2 * WEIGHT_BITS).astype(out.storage)
 
 
-def _positions(length: int, count: int, align_corners: bool, half_pixel: bool) -> np.ndarray:
-    ends = align_corners and count > 1
-    step = np.float32(length - ends) / np.float32(count - ends)
-    start = step / 2 - 0.5 if half_pixel and not align_corners else 0
-    return np.clip(np.arange(count, dtype=np.float32) * step + start, 0, length - 1)
+def _taps(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Taps:
+    if not isinstance(old, int):
+        raise NeedsValue("XNNPACK's weights depend on the image's height and width.")
+    if new < 1:
+        raise Unsupported(f"it cannot resize an axis from {old} to {new}.")
+    ends = align_corners and new > 1
+    step = np.float32(old - ends) / np.float32(new - ends)
+    start = step / 2 - 0.5 if half_pixel_centers and not align_corners else 0
+    position = np.clip(np.arange(new, dtype=np.float32) * step + start, 0, old - 1)
+    low = position.astype(np.int32)
+    weight = np.rint((position - low) * 2**WEIGHT_BITS).astype(np.int32)
+    return Taps(low, np.minimum(low + 1, old - 1), weight)

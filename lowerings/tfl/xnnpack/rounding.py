@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from lowerings.convolution import per_channel
 from lowerings.exact import clamp, rounded
 from lowerings.fixed_point import Multiplier, high_multiply
-from lowerings.tfl.fused import _BOUNDS, Activation
+from lowerings.integer_product import Requantize
+from lowerings.tfl.fused import _BOUNDS, Activation, saturate
 from lowerings.types import Array, QType
 
 
@@ -43,6 +45,28 @@ def product(x: Array, factor: Any) -> Array:
     return rounded(x.astype(np.float32) * factor)
 
 
+def in_float32(x: QType, weight_scales: Any, out: QType, activation: Activation) -> Requantize:
+    """XNNPACK's step from sums of products to codes."""
+    real = scale32(x) * weight_scales / scale32(out)
+    return lambda sums, bound: round_to_codes(
+        sums.astype(np.float32) * per_channel(real, sums), out, activation
+    )
+
+
+def in_fixed_point(
+    real: np.ndarray, out: QType, activation: Activation, upwards: Any = True
+) -> Requantize:
+    """The builtin kernels' step, for int32 sums. `upwards` may have an entry for each channel."""
+    m = Multiplier.of(real)
+
+    def rescale(sums: Array, bound: int) -> Array:
+        mantissa, exponent, up = (per_channel(np.asarray(v), sums) for v in (*m, upwards))
+        y = multiply_up(sums.astype(np.int32), Multiplier(mantissa, exponent), up)
+        return saturate(y + np.int32(out.zero_point), out, activation)
+
+    return rescale
+
+
 def multiply_up(x: Array, m: Multiplier, upwards: Any = True) -> Array:
     """`fixed_point.multiply`, but the second rounding sends ties towards +inf where `upwards`."""
     y, bits = high_multiply(x << np.maximum(m.exponent, 0), m.mantissa), np.maximum(-m.exponent, 0)
@@ -50,10 +74,16 @@ def multiply_up(x: Array, m: Multiplier, upwards: Any = True) -> Array:
     return (y >> bits) + ((y & mask) > (mask >> 1) + ((y < 0) & ~np.asarray(upwards)))
 
 
-def by_vectors(lanes: int, whole: Array, leftover: Array) -> Array:
-    """What a loop over the flat tensor gives, if it has one formula for each whole vector."""
-    size = math.prod(whole.shape)
-    if isinstance(size, int) and size % lanes == 0:
+def is_multiple(size: Any, lanes: int) -> bool:
+    """A symbolic size counts only if it is one for every value."""
+    return bool(size % lanes == 0)
+
+
+def by_vectors(lanes: int, whole: Array, leftover: Array, rank: int | None = None) -> Array:
+    """What a loop over the last `rank` axes, or all, gives with one formula for whole vectors."""
+    shape = whole.shape if rank is None else whole.shape[-rank:]
+    size = math.prod(shape)
+    if is_multiple(size, lanes):
         return whole
-    position = lax.iota(np.int32, size).reshape(whole.shape)
+    position = lax.iota(np.int32, size).reshape(shape)
     return jnp.where(position < jnp.asarray(size - size % lanes, np.int32), whole, leftover)

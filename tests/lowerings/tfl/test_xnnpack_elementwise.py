@@ -74,6 +74,7 @@ CASES = [
     Default("tfl.add", qi16(0.00513)[B, 2**18 + 3], qi16(0.00111)[B, 2**18 + 3], out=qi16(0.0061)),
     Default("tfl.add", qi8(0.1)[3, 40], const(qi8(1e-5)[40]), out=qi8(0.13), id="tiny-operand"),
     Default("tfl.add", *every_pair(qu8(1, 128), qu8(0.1)), out=qu8(1 / 300), id="lanes-overflow"),
+    Default("tfl.mul", qu8(0.02)[B, 16], qu8(2**-8)[B, 16], out=qu8(3e-35, 9), id="shifted-out"),
     graph("square", lambda g, x: [g.op("tfl.mul", x, x, out=qi8(0.17, -128))], qi8(0.05, 3)[999]),
     graph("scalar-constants", with_constants, every_code(qi8(0.05, 3))),
 ]
@@ -84,16 +85,8 @@ def test_matches_litert(case):
     verify(case)
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        Default("tfl.mul", qu8(1, 128)[16], qu8(1, 128)[16], out=qu8(1 / 300, 128)),
-        Default("tfl.add", qu8(1, 128)[2, 16], qu8(0.1)[16], out=qu8(1 / 300)),
-        graph("square", lambda g, x: [g.op("tfl.mul", x, x, out=qi8(2, -127))], qi8(1)[9]),
-    ],
-    ids=str,
-)
-def test_refuses_what_it_cannot_match(case):
+def test_refuses_a_square_that_fusion_would_change():
+    case = graph("square", lambda g, x: [g.op("tfl.mul", x, x, out=qi8(2, -127))], qi8(1)[9])
     with pytest.raises(bridge.UnsupportedModel, match="default interpreter"):
         bridge.load(case.draft, kernels="xnnpack").lower()
 
@@ -125,6 +118,21 @@ def test_any_arithmetic_that_xnnpack_leaves(draw, element):
     x = any_quantized(draw, element, (20, 30))
     y = any_quantized(draw, element, (1e-8, 1e-5) if element in BYTES else (0.01, 30))
     verify_run(graph("any", body, x[2**16 + 13], y[2**16 + 13]))
+
+
+@pytest.mark.parametrize("element", BYTES)
+def test_any_broadcast_that_xnnpack_leaves(draw, element):
+    """Only whole vectors overflow at these scales, which shows where the kernel's loops end."""
+    type, out = (quantized(element, scale, 5) for scale in (1, 1 / 400))
+    shape = [pick(draw, 1, 2, 3, 7) for _ in range(draw.integers(1, 5))] + [pick(draw, 3, 8, 27)]
+
+    def operand(g):
+        return g.input(type[[pick(draw, n, n, 1) for n in shape[draw.integers(2) :]]])
+
+    def body(g):
+        return [g.op(op, operand(g), operand(g), out=out) for op in ("tfl.add", "tfl.mul") * 4]
+
+    verify_run(graph("any", body))
 
 
 @pytest.mark.parametrize("element", BYTES)

@@ -19,6 +19,7 @@ from tests.harness import (
 from tests.lowerings.tfl.default_interpreter import Default, any_activation, graph
 
 BYTES = ["int8", "uint8"]
+INFINITIES = given(np.reshape([-np.inf, np.inf, 1] * 2, (1, 1, 2, 3)).tolist())
 ROW_SUMS = given(np.pad([[2], [7], [-2], [12]], [(0, 0), (0, 4)]), qi8(1))
 
 
@@ -44,6 +45,15 @@ CASES = [
         ],
         qi8(1, 3)[2, 4, 50],
     ),
+    graph(
+        "empty",
+        lambda g, x: [g.op(op, x, [1], out=qi8(4, 9)) for op in ("tfl.sum", "tfl.mean")],
+        qi8(1, 3)[2, 0, 3],
+    ),
+    Default("tfl.reduce_prod", qi8(0.1, 3)[B, 1, 9], [1], out=qi8(0.3), id="one-factor"),
+    Default("tfl.reduce_max", INFINITIES, [2]),
+    Default("tfl.reduce_min", INFINITIES, [2]),
+    Default("tfl.max_pool_2d", INFINITIES, **pool(2, 2)),
     Default("tfl.softmax", qi8(0.1, 3)[B, 10], out=qi8(1 / 256, -128), beta=1.0),
     Default("tfl.softmax", qu8(0.1, 3)[B, 1001], out=qu8(1 / 256), beta=0.7),
     Default("tfl.softmax", qi8(0.01)[3, Dynamic(37)], out=qi16(2**-16, -(2**15)), beta=1.0),

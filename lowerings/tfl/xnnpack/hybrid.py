@@ -1,0 +1,69 @@
+"""XNNPACK's products of float activations and integer weights."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+from ml_dtypes import bfloat16
+
+from lowerings.context import Target
+from lowerings.convolution import matmul, per_channel
+from lowerings.exact import clamp, rounded
+from lowerings.integer_product import column_sums
+from lowerings.tfl import blockwise
+from lowerings.tfl.hybrid import Rows, centered_sums, channel_scales
+from lowerings.tfl.xnnpack.rounding import product
+from lowerings.types import Array, QArray
+
+
+def quantize_rows(x: Array, row_rank: int = 1) -> Rows:
+    """As `hybrid.quantize_rows`, but always asymmetric, in float32 and with ties to even."""
+    axes = tuple(range(x.ndim - row_rank, x.ndim))
+    low, high = (f(x, axes, keepdims=True, initial=0) for f in (jnp.min, jnp.max))
+    steps = _quotient(255, jnp.where(low == high, 255, high - low))
+    below, above = product(low, steps), product(high, steps)
+    nearer = jnp.where(rounded(below - 128) + rounded(above + 127) > 0, -128 - below, 127 - above)
+    zero_point = clamp(nearer, -128, 127).round().astype(np.int32)
+    codes = clamp(x * steps, -256, 256).round().astype(np.int32) + zero_point
+    return Rows(clamp(codes, -128, 127).astype(np.int8), _quotient(1, steps), zero_point)
+
+
+def to_floats(sums: Array, of_row: Array, scales: np.ndarray, bias: Array | None) -> Array:
+    """The last product and the bias are one fused multiply-add, which float64 stands in for."""
+    y = product(sums, of_row)
+    if bias is None:
+        return product(y, per_channel(scales, y))
+    y = y.astype(np.float64) * per_channel(scales, y) + per_channel(bias, y)
+    return y.astype(np.float32)
+
+
+def multiply(
+    x: Array,
+    w: Array,
+    scales: np.ndarray,
+    bias: Array | None,
+    target: Target,
+    transposed: bool = False,
+) -> Array:
+    """x @ w + bias, for int8 weights. Each row of x is quantized by itself."""
+    codes, scale, zero_point = quantize_rows(x)
+    sums = matmul(codes, w, target, transposed) - zero_point * column_sums(w, target, transposed)
+    return to_floats(sums, scale, scales, bias)
+
+
+def fully_connected(x: Array, w: QArray, bias: Array | None, target: Target) -> Array:
+    """x @ w.T + bias. Blocks have their scales rounded to bfloat16, and no zero points."""
+    rows = quantize_rows(x)
+    if not w.type.block_shape:
+        return to_floats(centered_sums(rows, w, target), rows.scale, channel_scales(w, 0), bias)
+    scales = w.type.scales.astype(bfloat16).astype(np.float32)
+    coarse = replace(w.type, scales=scales, zero_points=np.zeros_like(w.type.zero_points))
+    y = blockwise.hybrid(rows, QArray(w.codes, coarse), target)
+    return y if bias is None else y + bias
+
+
+def _quotient(numerator: int, x: Array) -> Array:
+    """A float64 quotient narrows to the true float32 one, which a GPU only approximates."""
+    return rounded((numerator / x.astype(np.float64)).astype(np.float32))
