@@ -20,9 +20,9 @@ def rewritten(root: Function, rewrites: Sequence[Rewrite]) -> Function:
     def attribute(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(attribute, value))
-        return function(value) if isinstance(value, Function) else value
+        return visit(value) if isinstance(value, Function) else value
 
-    def function(old: Function) -> Function:
+    def visit(old: Function) -> Function:
         if old not in done:
             nodes: list[Node] = []
             producers: dict[Value | None, Node] = {}
@@ -37,4 +37,4 @@ def rewritten(root: Function, rewrites: Sequence[Rewrite]) -> Function:
             done[old] = replace(old, nodes=needed_nodes(nodes, old.outputs, set(old.inputs))[0])
         return done[old]
 
-    return function(root)
+    return visit(root)

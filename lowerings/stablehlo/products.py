@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -74,8 +75,8 @@ def convolution(
     if any(window_reversal):
         kernel = lax.rev(kernel, np.compress(window_reversal, kernel_spatial_dimensions).tolist())
     return lax.conv_general_dilated(
-        x,
-        kernel,
+        jnp.asarray(x),
+        jnp.asarray(kernel),
         window_strides or (1,) * rank,
         pairs(padding, rank),
         lhs_dilation or None,

@@ -29,7 +29,7 @@ def batch_matmul(
     floats = is_float(x.dtype) and is_float(y.dtype)
     if not floats and (x.dtype, y.dtype, out.dtype) != (np.int8, np.int8, np.int32):
         raise Unsupported("integer operands need a scale and a zero point, or an int32 result.")
-    return matmul(_rows(x, y, adj_x), y, ctx.target, adj_y).astype(out.dtype)
+    return matmul(as_rows(x, y, adj_x), y, ctx.target, adj_y).astype(out.dtype)
 
 
 @rule("tfl.batch_matmul")
@@ -47,8 +47,8 @@ def batch_matmul_quantized(
         return NotImplemented
     require_operands(x.type, y.type, wide_weights=True)
     require_storage(out, x.type.storage)
-    real = output_scales(x.type, y, _column_axis(y, adj_y), out)
-    a, b = _rows(x.codes, y.codes, adj_x), y.codes
+    real = output_scales(x.type, y, column_axis(y, adj_y), out)
+    a, b = as_rows(x.codes, y.codes, adj_x), y.codes
 
     def to_codes(sums: Array, bound: int) -> Array:
         return requantize_sums(sums, real, out, "NONE", bound)
@@ -71,8 +71,8 @@ def batch_matmul_hybrid(
     """Every row keeps its own scale. LiteRT mixes them up if two leading axes exceed 1."""
     if not is_float(x.dtype):
         return NotImplemented
-    scales = channel_scales(y, _column_axis(y, adj_y))
-    a, b = _rows(x, y.codes, adj_x), weight_codes(y)
+    scales = channel_scales(y, column_axis(y, adj_y))
+    a, b = as_rows(x, y.codes, adj_x), weight_codes(y)
     codes, scale, zero_point = quantize_rows(a, asymmetric_quantize_inputs)
     sums = matmul(codes, b, ctx.target, adj_y).astype(np.float32)
     if zero_point is not None:
@@ -81,11 +81,11 @@ def batch_matmul_hybrid(
     return unfused(sums * unfused(scale * scales))
 
 
-def _column_axis(y: QArray, adj_y: bool) -> int:
+def column_axis(y: QArray, adj_y: bool) -> int:
     return len(y.shape) - (2 if adj_y else 1)
 
 
-def _rows(x: Array, y: Array, adj_x: bool) -> Array:
+def as_rows(x: Array, y: Array, adj_x: bool) -> Array:
     shapes = f"{list(x.shape)} and {list(y.shape)}"
     if min(x.ndim, y.ndim) < 2:
         raise Unsupported(f"the operands must have at least two axes, but are {shapes}.")

@@ -13,7 +13,7 @@ from lowerings.context import Context, Target
 from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import round_away
-from lowerings.integer_product import integer_matmul
+from lowerings.integer_product import Requantize, integer_matmul
 from lowerings.low_bit import widened
 from lowerings.registry import rule
 from lowerings.tfl import blockwise
@@ -44,8 +44,8 @@ def fully_connected(
 ) -> Array | list[Array]:
     """With no inputs to sum, the result's bytes are zero: the bias is left out too."""
     activation, target = fused_activation_function, ctx.target
-    rows = _rows(x.codes if isinstance(x, QArray) else x, w, keep_num_dims)
-    addend = _bias(bias, w)
+    rows = as_rows(x.codes if isinstance(x, QArray) else x, w, keep_num_dims)
+    addend = flat_bias(bias, w)
     if w.shape[1] == 0:
         return jnp.zeros((*rows.shape[:-1], w.shape[0]), out.dtype)
     if is_float(rows.dtype) and weights_format == "DEFAULT":
@@ -71,7 +71,7 @@ def fully_connected(
     return _quantized(x, w, addend, result, activation, narrow, weights_storage, target)
 
 
-def _rows(x: Array, w: Array | QArray, keep_num_dims: bool) -> Array:
+def as_rows(x: Array, w: Array | QArray, keep_num_dims: bool) -> Array:
     if len(w.shape) != 2:
         raise Unsupported(f"the weights must be a matrix, but are {list(w.shape)}.")
     depth = w.shape[1]
@@ -82,7 +82,7 @@ def _rows(x: Array, w: Array | QArray, keep_num_dims: bool) -> Array:
     return x.reshape(x.size // depth, depth)
 
 
-def _bias(bias: Array | QArray | None, w: Array | QArray) -> Array | None:
+def flat_bias(bias: Array | QArray | None, w: Array | QArray) -> Array | None:
     values = bias.codes if isinstance(bias, QArray) else bias
     if values is not None and values.size != w.shape[0]:
         raise Unsupported(f"the bias has {values.size} elements for {w.shape[0]} outputs.")
@@ -103,8 +103,6 @@ def _quantized(
 
     `narrow` makes the sums of a 16-bit input and 8-bit weights wrap at 32 bits.
     """
-    require_operands(x.type, w.type, wide_weights=True)
-    require_storage(out, x.type.storage, *[np.int16] * (x.type.storage == np.uint8))
     real = output_scales(x.type, w, 0, out)
 
     def to_codes(sums: Array, bound: int) -> Array:
@@ -114,6 +112,14 @@ def _quantized(
         rounded = round_away(sums.astype(np.float64) * real)
         return saturate(rounded + out.zero_point, out, activation)
 
+    return multiply_codes(x, w, bias, out, to_codes, target)
+
+
+def multiply_codes(
+    x: QArray, w: QArray, bias: Array | None, out: QType, to_codes: Requantize, target: Target
+) -> Array:
+    require_operands(x.type, w.type, wide_weights=True)
+    require_storage(out, x.type.storage, *[np.int16] * (x.type.storage == np.uint8))
     weights = widened(w.codes, target) if w.type.bits < 8 else w.codes
     w_zero = w.type.zero_point if w.type.axis is None else 0
     return integer_matmul(

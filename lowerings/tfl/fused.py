@@ -18,7 +18,7 @@ from lowerings.types import Array, QType, is_float
 Activation: TypeAlias = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
 
 # The kernels that fuse an activation as a clamp take TANH and SIGN_BIT and do nothing for them.
-_BOUNDS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+BOUNDS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
 def activate(x: Array, activation: Activation) -> Array:
@@ -27,10 +27,10 @@ def activate(x: Array, activation: Activation) -> Array:
     Even NONE clamps to the type's finite range, so an infinity becomes the largest number.
     NaN stays NaN.
     """
-    if not is_float(x.dtype) and activation not in _BOUNDS:
+    if not is_float(x.dtype) and activation not in BOUNDS:
         return x
     limits: Any = jnp.finfo(x.dtype) if is_float(x.dtype) else jnp.iinfo(x.dtype)
-    low, high = _BOUNDS.get(activation, (-np.inf, np.inf))
+    low, high = BOUNDS.get(activation, (-np.inf, np.inf))
     low, high = limits.min if low == -np.inf else low, min(high, limits.max)
     # For an unsigned type, -1 wraps round as it does in the kernels.
     return lax.clamp(np.asarray(low).astype(x.dtype), x, np.asarray(high, x.dtype))
@@ -38,7 +38,7 @@ def activate(x: Array, activation: Activation) -> Array:
 
 def code_range(activation: Activation, out: QType) -> tuple[int, int]:
     """On quantized numbers a fused activation only narrows the clamp."""
-    bounds = np.array(_BOUNDS.get(activation, (-np.inf, np.inf)), np.float32)
+    bounds = np.array(BOUNDS.get(activation, (-np.inf, np.inf)), np.float32)
     low, high = round_away(bounds / np.float32(out.scale)).astype(np.float64) + out.zero_point
     return int(max(low, out.min)), int(min(high, out.max))
 
@@ -74,9 +74,9 @@ def on_dimensions(op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
     def symbolic(x: Any, y: Any, fused_activation_function: str = "NONE", **_: Any) -> Any:
         result = op(x, y)
-        if result is NotImplemented or fused_activation_function not in _BOUNDS:
+        if result is NotImplemented or fused_activation_function not in BOUNDS:
             return result
-        low, high = _BOUNDS[fused_activation_function]
+        low, high = BOUNDS[fused_activation_function]
         result = shape_arithmetic.maximum(np.asarray(result, object), low)
         return result if high == np.inf else shape_arithmetic.minimum(result, high)
 

@@ -60,16 +60,22 @@ def quantize_rows(x: Array, asymmetric: bool, row_rank: int = 1, portable: bool 
 
 def multiply_accumulate(into: Array | None, x: Rows, w: QArray, target: Target) -> Array:
     """into + x @ w.T in float32, for weights [out, in] with one scale or one for each output."""
+    sums = centered_sums(x, w, target)
+    if w.type.bits == 8 and (lost := lost_signs(weight_codes(w).T)) is not None:
+        sums = sums + 256 * matmul(jnp.minimum(x.codes, 0), lost.T, target, transposed=True)
+    product = unfused(sums.astype(np.float32) * unfused(x.scale * channel_scales(w, 0)))
+    return product if into is None else into + product
+
+
+def centered_sums(x: Rows, w: QArray, target: Target) -> Array:
+    """(codes - zero_point) @ w.T, as int32."""
     sums: Any = 0
     codes = w.codes if w.type.bits < 8 else weight_codes(w)
     for inputs, weights in planes(x.codes, codes, target, w.shape[1]):
         sums = sums + matmul(inputs, weights, target, transposed=True)
         if x.zero_point is not None:
             sums = sums - x.zero_point * column_sums(weights, target, transposed=True)
-    if w.type.bits == 8 and (lost := lost_signs(codes.T)) is not None:
-        sums = sums + 256 * matmul(jnp.minimum(x.codes, 0), lost.T, target, transposed=True)
-    product = unfused(sums.astype(np.float32) * unfused(x.scale * channel_scales(w, 0)))
-    return product if into is None else into + product
+    return sums
 
 
 def weight_codes(w: QArray) -> Array:

@@ -79,8 +79,8 @@ def resampler(image: Array, warp: Array, *, custom_option: bytes = b"") -> Array
 
 def _pixel_transform(points: Array, angle: Array, options: dict[str, Any]) -> Array:
     """Version 2."""
-    counts = np.float32([positive(options, "output_width"), positive(options, "output_height")])
-    scales = np.float32([number(options, "scale_x"), number(options, "scale_y")])
+    counts = np.array([positive(options, f"output_{k}") for k in ("width", "height")], np.float32)
+    scales = np.array([number(options, "scale_x"), number(options, "scale_y")], np.float32)
     axes, centre = _box(points, angle)
     linear = axes * (scales / counts)
     shift = centre - jnp.sum(linear * (counts / 2), -1)
@@ -92,7 +92,7 @@ def _relative_transform(points: Array, angle: Array, options: dict[str, Any]) ->
     if number(options, "dimensions") != 3:
         raise Unsupported("a landmark must have 3 coordinates.")
     span = positive(options, "landmarks_range")
-    image, crop = (np.float32(_sizes(options, k)[::-1]) - 1 for k in ("input_hw", "output_hw"))
+    image, crop = np.array([_sizes(options, k)[::-1] for k in ("input_hw", "output_hw")], "f4") - 1
     axes, centre = _box(points, angle)
     half = axes * (number(options, "bbox_size_multiplier") * image[:, None] / (2 * span))
     return _matrix(half * 2 / crop, centre * (image / span) - jnp.sum(half, -1))

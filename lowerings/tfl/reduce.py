@@ -25,7 +25,7 @@ def _on_dimensions(op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
     def symbolic(x: np.ndarray, axes: np.ndarray, keep_dims: bool = False) -> Any:
         fold = np.frompyfunc(op, 2, 1)
-        over = _axes(axes, x.ndim)
+        over = reduced_axes(axes, x.ndim)
         for axis in over:
             x = fold.reduce(x, axis, keepdims=True)
         return x if keep_dims else x.squeeze(over)
@@ -36,7 +36,7 @@ def _on_dimensions(op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 @rule("tfl.sum", symbolic=_on_dimensions(lambda a, b: a + b))
 def reduce_sum(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     _refuse_bare_codes(x)
-    return jnp.sum(x, _axes(axes, x.ndim), x.dtype, keepdims=keep_dims)
+    return jnp.sum(x, reduced_axes(axes, x.ndim), x.dtype, keepdims=keep_dims)
 
 
 @rule("tfl.sum")
@@ -54,7 +54,7 @@ def sum_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fals
 def mean(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     """An integer mean is cut towards zero."""
     _refuse_bare_codes(x)
-    over = _axes(axes, x.ndim)
+    over = reduced_axes(axes, x.ndim)
     if is_float(x.dtype):
         return jnp.mean(x, over, keepdims=keep_dims)
     total = jnp.sum(x, over, np.int64, keepdims=keep_dims)
@@ -83,7 +83,7 @@ def mean_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fal
 
 @rule("tfl.reduce_prod", symbolic=_on_dimensions(lambda a, b: a * b))
 def reduce_prod(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
-    return jnp.prod(x, _axes(axes, x.ndim), x.dtype, keepdims=keep_dims)
+    return jnp.prod(x, reduced_axes(axes, x.ndim), x.dtype, keepdims=keep_dims)
 
 
 @rule("tfl.reduce_prod")
@@ -93,7 +93,7 @@ def prod_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fal
     The product of nothing is 1, where LiteRT leaves the result unwritten.
     """
     require_storage(x.type, np.int8, np.int16)
-    over = _axes(axes, len(x.shape))
+    over = reduced_axes(axes, len(x.shape))
     count = math.prod(x.shape[a] for a in over)
     if not isinstance(count, int):
         raise NeedsValue("a quantized product needs the sizes of the axes that it reduces.")
@@ -124,12 +124,12 @@ def reduce_min(x: Codes, axes: Static, *, keep_dims: bool = False) -> Array:
 
 @rule("tfl.reduce_any")
 def reduce_any(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
-    return jnp.any(x, _axes(axes, x.ndim), keepdims=keep_dims)
+    return jnp.any(x, reduced_axes(axes, x.ndim), keepdims=keep_dims)
 
 
 @rule("tfl.reduce_all")
 def reduce_all(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
-    return jnp.all(x, _axes(axes, x.ndim), keepdims=keep_dims)
+    return jnp.all(x, reduced_axes(axes, x.ndim), keepdims=keep_dims)
 
 
 @rule("tfl.cumsum")
@@ -147,7 +147,7 @@ def _extreme(x: Array, axes: np.ndarray, keep_dims: bool, highest: bool) -> Arra
 
     Over all axes it starts from the first element instead, which stays if it is NaN.
     """
-    over = _axes(axes, x.ndim)
+    over = reduced_axes(axes, x.ndim)
     search = functools.partial(jnp.max if highest else jnp.min, axis=over, keepdims=keep_dims)
     if x.dtype == bool:
         return search(x, initial=not highest)
@@ -163,7 +163,7 @@ def _extreme(x: Array, axes: np.ndarray, keep_dims: bool, highest: bool) -> Arra
 
 def _centered_sum(x: QArray, axes: np.ndarray, keep_dims: bool) -> tuple[Array, Any]:
     """The int32 sum of codes less their zero point, and how many terms it has."""
-    over = _axes(axes, len(x.shape))
+    over = reduced_axes(axes, len(x.shape))
     total = jnp.sum(x.centered(), over, np.int32, keepdims=keep_dims)
     return total, math.prod(x.shape[a] for a in over)
 
@@ -182,6 +182,6 @@ def _refuse_bare_codes(x: Array) -> None:
         raise Unsupported(f"{x.dtype} needs a scale and a zero point. Cast it to int32 first.")
 
 
-def _axes(axes: np.ndarray, rank: int) -> tuple[int, ...]:
+def reduced_axes(axes: np.ndarray, rank: int) -> tuple[int, ...]:
     """An axis may be named twice, and a scalar takes any."""
     return tuple(sorted({normalize_axis_index(a, rank) for a in axes.flat})) if rank else ()

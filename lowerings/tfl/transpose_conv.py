@@ -41,8 +41,8 @@ def transpose_conv(
     op = Convolution(
         "transposed", x, w, (1, 2, 3, 0), bias, fused_activation_function, out, ctx.target
     )
-    sizes = _spatial_sizes(output_shape, op)
-    return _transposed(op, sizes, (stride_h, stride_w), padding, (1, 1), quantized_bias_type)
+    sizes = spatial_sizes(output_shape, op)
+    return apply(op, sizes, (stride_h, stride_w), padding, (1, 1), quantized_bias_type)
 
 
 @rule("tfl.conv_3d_transpose")
@@ -69,7 +69,7 @@ def conv_3d_transpose(
     )
     strides = (stride_d, stride_h, stride_w)
     dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
-    return _transposed(op, _spatial_sizes(output_shape, op), strides, padding, dilations)
+    return apply(op, spatial_sizes(output_shape, op), strides, padding, dilations)
 
 
 @rule("tfl.custom.Convolution2DTransposeBias")
@@ -94,10 +94,10 @@ def convolution_2d_transpose_bias(
             excess = jax.core.max_dim(size - 1 - (n - 1) % stride, 0) if padding == "SAME" else 0
             m = (n - 1) * stride + size - excess
         sizes.append(m)
-    return _transposed(op, sizes, strides, padding, (1, 1))
+    return apply(op, sizes, strides, padding, (1, 1))
 
 
-def _spatial_sizes(output_shape: Static, op: Convolution) -> list[int]:
+def spatial_sizes(output_shape: Static, op: Convolution) -> list[int]:
     shape, channels = output_shape.ravel().tolist(), op.w.shape[op.order[-1]]
     if len(shape) != len(op.order) or shape[-1] != channels:
         raise Unsupported(
@@ -106,7 +106,7 @@ def _spatial_sizes(output_shape: Static, op: Convolution) -> list[int]:
     return list(shape[1:-1])
 
 
-def _transposed(
+def apply(
     op: Convolution,
     sizes: Sequence[int],
     strides: Sequence[int],

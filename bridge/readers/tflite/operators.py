@@ -63,6 +63,10 @@ def operator_name(operator: Any, file: File) -> str:
     if number == schema.BuiltinOperator.STABLEHLO_CUSTOM_CALL:
         target = getattr(operator.builtinOptions2, "callTargetName", None)
         return f"stablehlo.custom_call.{text(target)}"
+    return builtin_name(number)
+
+
+def builtin_name(number: int) -> str:
     name = enum_names(schema.BuiltinOperator).get(number, f"builtin_{number}").lower()
     return name.replace("_", ".", 1) if name.startswith("stablehlo_") else f"tfl.{name}"
 
@@ -83,8 +87,8 @@ def operator_attributes(
     if options is None:
         return {}
     named = {name for rule in RULES.get(op, []) for name in rule.attributes}
-    attributes = {}
-    for field, (name, default) in _fields(type(options)).items():
+    attributes: dict[str, Any] = {}
+    for field, (name, default) in _fields(options.__class__).items():
         value = getattr(options, field)
         if value is None or name in _RESTATED_TYPES or name == "call_target_name":
             continue

@@ -56,7 +56,7 @@ def fully_connected(
     if not isinstance(w, QArray):
         if not (taken and rows.dtype == w.dtype == np.float32):
             return NotImplemented
-        y = matmul(rows, w, ctx.target, transposed=True)
+        y: Array = matmul(rows, w, ctx.target, transposed=True)
         return floats.activate(y if addend is None else y + addend, activation)
     taken = taken and _takes_weights(w)
     if not isinstance(x, QArray):

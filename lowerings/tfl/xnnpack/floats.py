@@ -12,7 +12,7 @@ from lowerings.exact import divide, rounded
 from lowerings.registry import rule
 from lowerings.tfl import fused
 from lowerings.tfl.fused import Activation
-from lowerings.tfl.reduce import _axes
+from lowerings.tfl.reduce import reduced_axes
 from lowerings.tfl.xnnpack.delegate import takes_activation, takes_axes, takes_shapes
 from lowerings.types import Array, Static
 
@@ -70,7 +70,7 @@ def _extreme(
 ) -> Array:
     if not (_is_float(x) and takes_axes(ctx, axes, x.ndim)):
         return NotImplemented
-    return op(x, _axes(axes, x.ndim), keepdims=keep_dims, initial=start)
+    return op(x, reduced_axes(axes, x.ndim), keepdims=keep_dims, initial=start)
 
 
 def _is_float(x: Array) -> bool:

@@ -49,6 +49,7 @@ def multiply(
 ) -> Array:
     """x @ w + bias, for int8 weights. Each row of x is quantized by itself."""
     codes, scale, zero_point = quantize_rows(x)
+    assert zero_point is not None
     sums = matmul(codes, w, target, transposed) - zero_point * column_sums(w, target, transposed)
     return to_floats(sums, scale, scales, bias)
 

@@ -12,7 +12,7 @@ from lowerings.context import Context
 from lowerings.exact import round_away, rounded
 from lowerings.registry import rule
 from lowerings.tfl.fused import saturate
-from lowerings.tfl.reduce import _axes
+from lowerings.tfl.reduce import reduced_axes
 from lowerings.tfl.xnnpack.delegate import takes_axes, takes_bytes, unmatched
 from lowerings.tfl.xnnpack.rounding import encode, product, scale32
 from lowerings.types import Array, QArray, QType, Static
@@ -49,7 +49,7 @@ def reduce_sum(
 @rule("tfl.reduce_prod", kernels="xnnpack")
 def reduce_prod(x: QArray, axes: Static, *, out: QType, keep_dims: bool = False) -> Array:
     """Where each product has one factor, the builtin kernel copies the codes without a rescale."""
-    over = _axes(axes, len(x.shape))
+    over = reduced_axes(axes, len(x.shape))
     if x.type.storage != out.storage or any(x.shape[axis] != 1 for axis in over):
         return NotImplemented
     return x.codes if keep_dims else x.codes.squeeze(over)
@@ -61,7 +61,7 @@ def _takes(x: QArray, axes: np.ndarray, out: QType, ctx: Context) -> bool:
 
 def _sum(x: QArray, axes: np.ndarray, keep_dims: bool) -> tuple[Array, Any]:
     """The sum of the bare codes, and how many terms it has as a float32."""
-    over = _axes(axes, len(x.shape))
+    over = reduced_axes(axes, len(x.shape))
     count = math.prod(x.shape[a] for a in over)
     terms = np.float32(count) if isinstance(count, int) else jnp.asarray(count, np.float32)
     return jnp.sum(x.codes, over, np.int32, keepdims=keep_dims), terms

@@ -13,7 +13,7 @@ from lowerings.convolution import per_channel
 from lowerings.exact import clamp, rounded
 from lowerings.fixed_point import Multiplier, high_multiply
 from lowerings.integer_product import Requantize
-from lowerings.tfl.fused import _BOUNDS, Activation, saturate
+from lowerings.tfl.fused import BOUNDS, Activation, saturate
 from lowerings.types import Array, QType
 
 
@@ -23,7 +23,7 @@ def scale32(type: QType) -> np.float32:
 
 def code_range(activation: Activation, out: QType) -> tuple[int, int]:
     """Unlike LiteRT's own kernels, XNNPACK adds the zero point first and rounds ties to even."""
-    bounds = np.array(_BOUNDS.get(activation, (-np.inf, np.inf)), np.float32)
+    bounds = np.array(BOUNDS.get(activation, (-np.inf, np.inf)), np.float32)
     low, high = encode(bounds / scale32(out) + np.float32(out.zero_point), out).tolist()
     return low, high
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -63,7 +64,7 @@ def _sum_in_order(x: Array) -> Array:
     blocks = -(-count // MAX_UNROLLED_TERMS)
     terms = jnp.moveaxis(x, -1, 0).reshape(blocks, MAX_UNROLLED_TERMS, *x.shape[:-1])
 
-    def add_block(total: Array, block: Array) -> tuple[Array, None]:
+    def add_block(total: jax.Array, block: Array) -> tuple[jax.Array, None]:
         return functools.reduce(lax.add, jnp.unstack(block), total), None
 
     return lax.scan(add_block, jnp.zeros(x.shape[:-1], x.dtype), terms)[0]
