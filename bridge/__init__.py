@@ -1,4 +1,4 @@
-"""Lower TensorFlow Lite models to StableHLO, run them on XLA, and check them against the original.
+"""Lower TensorFlow and .tflite models to StableHLO, run them on XLA, and check the results.
 
 Names load on first use, so that importing bridge does not import JAX.
 """

@@ -1,5 +1,8 @@
 """The errors that bridge raises. Each message is complete: the CLI prints it and exits with 2."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class BridgeError(Exception):
     """The base of every error that bridge raises on purpose."""
@@ -27,3 +30,17 @@ class RunFailed(BridgeError):
 
 class OracleFailed(BridgeError):
     """The original runtime could not run the model, so there is nothing to compare with."""
+
+
+class Damaged(Exception):
+    """A file contradicts itself. Readers raise it inside `blamed_on`, which adds the name."""
+
+
+@contextlib.contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Damaged as error:
+        raise InvalidModel(f"{name} is truncated or damaged: {error}.") from None
+    except UnsupportedModel as error:
+        raise UnsupportedModel(f"{name}: {error}") from None

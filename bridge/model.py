@@ -16,8 +16,9 @@ import numpy as np
 from bridge import readers, specs
 from bridge.errors import InvalidInput, UnsupportedModel
 from bridge.evaluator import find_problems, refusal
-from bridge.ir import Module, Value
-from bridge.passes.cut import cut
+from bridge.ir import Module, Signature, Value
+from bridge.parameters import Parameters
+from bridge.passes.cut import select
 from bridge.passes.indices import recover_known_bounds, recover_set_item
 from bridge.passes.rewrite import rewritten
 from bridge.program import Program, State
@@ -43,22 +44,28 @@ def load(
     constants: Mapping[str, Any] | None = None,
     kernels: Kernels = "reference",
     precision: Precision = "highest",
+    tags: Sequence[str] | None = None,
+    seed: int = 0,
 ) -> Model:
-    """Read a model from a file or from its bytes.
+    """Read a `.tflite` file, a SavedModel's folder or a GraphDef. A file may be given as bytes.
 
     Args:
-        signature: the entry point. The default is the file's first subgraph.
+        signature: the entry point. The default is the first subgraph, or serving_default.
         inputs: tensors at which the graph is to begin.
         outputs: tensors at which it is to end.
         shapes: input shapes. A string, such as "b", names a dimension that stays symbolic.
         constants: values for inputs, which then stop being inputs.
         kernels: the LiteRT kernel set whose results to reproduce.
         precision: "fast" lets a GPU or TPU multiply float32 with fewer bits.
+        tags: those of the graph to take from a SavedModel that has several.
+        seed: for the random ops that have none of their own.
     """
     _require_choice("kernels", kernels, typing.get_args(Kernels))
     _require_choice("precision", precision, typing.get_args(Precision))
-    store = Store(readers.read(path), Target(kernels=kernels, precision=precision))
-    return Model(store, signature, inputs, outputs, shapes, constants)
+    module = readers.read(path, tags)
+    name, entry = _entry(module, kernels, signature, inputs, outputs)
+    target = Target(kernels=kernels, precision=precision, seed=seed)
+    return Model(Store(module, target, entry.function), name, entry, shapes, constants)
 
 
 class Model:
@@ -67,18 +74,12 @@ class Model:
     def __init__(
         self,
         store: Store,
-        signature: str | None = None,
-        inputs: Sequence[str] | None = None,
-        outputs: Sequence[str] | None = None,
+        signature_name: str,
+        entry: Signature,
         shapes: Mapping[str, Shape] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> None:
-        module = store.module
-        self.signature_name = _signature_name(module, signature)
-        entry = cut(module.signatures[self.signature_name], inputs, outputs)
-        if problems := find_problems([entry.function], store.target.kernels):
-            raise refusal(module.name, problems)
-
+        module, self.signature_name = store.module, signature_name
         specs.require_known([*(shapes or {}), *(constants or {})], entry.input_names)
         self._shapes = {name: checked(name, shape) for name, shape in (shapes or {}).items()}
         declared = dict(zip(entry.input_names, entry.function.inputs, strict=True))
@@ -96,7 +97,8 @@ class Model:
 
     @functools.cached_property
     def outputs(self) -> tuple[Spec, ...]:
-        if not self._shapes and not self.program.constants:
+        ranked = all(spec.shape is not None for spec in self._declared_outputs)
+        if ranked and not self._shapes and not self.program.constants:
             return self._declared_outputs
 
         def trace(arguments: list[Any]) -> list[Any]:
@@ -107,7 +109,8 @@ class Model:
         try:
             results = with_symbols(self.inputs, self._shapes, trace)
         except UnsupportedModel:  # Only data or whole shapes decide the sizes.
-            return tuple(replace(s, shape=(None,) * len(s.shape)) for s in self._declared_outputs)
+            specs = self._declared_outputs
+            return tuple(replace(s, shape=s.shape and (None,) * len(s.shape)) for s in specs)
         shapes = [(None, *y.data.shape[1:]) if isinstance(y, Padded) else y.shape for y in results]
         pairs = zip(self._declared_outputs, shapes, strict=True)
         return tuple(replace(spec, shape=_public(shape)) for spec, shape in pairs)
@@ -116,12 +119,18 @@ class Model:
     def signatures(self) -> tuple[str, ...]:
         return tuple(self.program.module.signatures)
 
-    def signature(self, name: str, **options: Any) -> Model:
-        """Another entry point, sharing this model's weights and state.
-
-        The options are `load`'s inputs, outputs, shapes and constants.
-        """
-        return Model(self._store, name, **options)
+    def signature(
+        self,
+        name: str,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        shapes: Mapping[str, Shape] | None = None,
+        constants: Mapping[str, Any] | None = None,
+    ) -> Model:
+        """Another entry point, sharing this model's weights and state."""
+        store = self._store
+        entry = _entry(store.module, store.target.kernels, name, inputs, outputs)
+        return Model(store, *entry, shapes, constants)
 
     @property
     def initial_state(self) -> State:
@@ -170,6 +179,26 @@ class Model:
             return self._step(state, specs.positional(self.inputs, inputs))
 
     @functools.cached_property
+    def params(self) -> dict[str, np.ndarray]:
+        """The trainable variables or, in a model without any, the float weights, by name."""
+        return self._parameters.values()
+
+    def apply(self, params: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """A pure JAX function of some or all of `params`, and of the inputs by name."""
+        with jax.enable_x64(True):
+            arguments = specs.in_order(self.inputs, inputs)
+            outputs = self._apply(self._parameters.checked(params), arguments)
+        return dict(zip(self.program.signature.output_names, outputs, strict=True))
+
+    @functools.cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self.program.in_form(devices.default_form()), self.initial_state)
+
+    @functools.cached_property
+    def _apply(self) -> Any:
+        return jax.jit(self._parameters.apply)
+
+    @functools.cached_property
     def _step(self) -> Any:
         program = self.program.in_form(devices.default_form())
 
@@ -197,11 +226,21 @@ class Model:
         return f"<bridge.Model {self.program.module.name} ({inputs})>"
 
 
-def _signature_name(module: Module, name: str | None) -> str:
+def _entry(
+    module: Module,
+    kernels: Kernels,
+    name: str | None,
+    inputs: Sequence[str] | None,
+    outputs: Sequence[str] | None,
+) -> tuple[str, Signature]:
     if name is not None and name not in module.signatures:
         known = quote_all(module.signatures)
         raise InvalidInput(f"{module.name} has no signature {quote(name)}. It has {known}.")
-    return next(iter(module.signatures)) if name is None else name
+    name = next(iter(module.signatures)) if name is None else name
+    entry = select(module, name, inputs, outputs)
+    if problems := find_problems([entry.function], kernels):
+        raise refusal(module.name, problems)
+    return name, entry
 
 
 def _spec(name: str, value: Value, shape: Shape | None = None) -> Spec:
@@ -210,8 +249,10 @@ def _spec(name: str, value: Value, shape: Shape | None = None) -> Spec:
             f"{quote(name)} is a {value.type}, and only numbers can enter or leave a model. "
             "Cut the graph at numeric tensors with inputs= and outputs=."
         )
-    sizes = (value.type.shape or ()) if shape is None else shape
-    return Spec(name, _public(sizes), value.type.dtype, value.type.quantization)
+    sizes = value.type.shape if shape is None else shape
+    return Spec(
+        name, None if sizes is None else _public(sizes), value.type.dtype, value.type.quantization
+    )
 
 
 def _public(shape: Sequence[Any]) -> tuple[int | None, ...]:

@@ -35,6 +35,8 @@ class Program:
     """Inputs whose values are fixed, and which are therefore no longer arguments."""
     frozen: Mapping[str, Array] = field(default_factory=dict)
     """Variables that never change."""
+    replaced: Mapping[Value, Array] = field(default_factory=dict)
+    """Constants that have other values."""
 
     @property
     def inputs(self) -> dict[str, Value]:
@@ -59,7 +61,7 @@ class Program:
         effects = Effects(dict(state), np.zeros((), np.int32))
         ctx = Context(self.target, effects, interpreting, frozen=self.frozen)
         names = {value: name for name, value in self.inputs.items()}
-        evaluator = Evaluator(self.module.name, ctx, names)
+        evaluator = Evaluator(self.module.name, ctx, names, self.replaced)
         with jax.enable_x64(True):
             outputs = evaluator.run(self.signature.function, self.environment(arguments), observe)
         return Traced(outputs, ctx.effects, ctx.checks, evaluator.scopes)

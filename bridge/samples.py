@@ -14,14 +14,14 @@ DAMPING = (1, 4, 32)
 
 
 def made_up(specs: Sequence[Spec], calls: int = 1, seed: int = 0) -> list[dict[str, np.ndarray]]:
-    """Inputs for each of several calls. A dynamic dimension is 1."""
+    """Inputs for each of several calls. A dynamic dimension is 1, an unknown rank 0."""
     rng = np.random.default_rng(seed)
     dampings = (DAMPING[call % len(DAMPING)] for call in range(calls))
     return [{spec.name: _draw(spec, damping, rng) for spec in specs} for damping in dampings]
 
 
 def _draw(spec: Spec, damping: int, rng: np.random.Generator) -> np.ndarray:
-    shape = [1 if size is None else size for size in spec.shape]
+    shape = [1 if size is None else size for size in spec.shape or ()]
     if "int" not in spec.dtype.name:
         real = np.asarray(rng.uniform(-1, 1, shape))
         if spec.dtype.kind == "c":

@@ -10,7 +10,7 @@ import numpy as np
 
 from bridge.errors import InvalidInput, UnsupportedModel
 from bridge.specs import Spec
-from bridge.text import quote
+from bridge.text import quote, quote_all
 
 Shape = Sequence[int | str | None]
 """A size, the name of a symbolic size, or None for a symbolic size without a name."""
@@ -40,12 +40,18 @@ def with_symbols(
     those on the same axis are tied, which the lowered text then asserts.
     """
 
+    if unranked := [spec.name for spec in specs if spec.shape is None]:
+        raise UnsupportedModel(
+            f"the file does not give the rank of {quote_all(unranked)}. Give a shape, as in "
+            f'shapes={{{quote(unranked[0])}: ("b", 3)}}, or --shape.'
+        )
+
     def abstract(tied: bool) -> list[Any]:
         scope = jax.export.SymbolicScope()
         arguments = []
         for k, spec in enumerate(specs):
             stem = "dim" if tied else f"arg{k}_dim"
-            sizes = enumerate(named.get(spec.name, spec.shape))
+            sizes = enumerate(named.get(spec.name, spec.shape or ()))
             text = ",".join(f"{stem}{axis}" if size is None else str(size) for axis, size in sizes)
             shape = jax.export.symbolic_shape(text, scope=scope)
             arguments.append(jax.ShapeDtypeStruct(shape, spec.dtype))
@@ -54,6 +60,6 @@ def with_symbols(
     try:
         return action(abstract(tied=False))
     except UnsupportedModel:
-        if sum(None in spec.shape for spec in specs) < 2:
+        if sum(None in (spec.shape or ()) for spec in specs) < 2:
             raise
     return action(abstract(tied=True))

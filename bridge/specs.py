@@ -16,10 +16,13 @@ from lowerings.types import QType, TensorType, is_float
 
 @dataclass(frozen=True)
 class Spec:
-    """One input or output. A dimension is None where it is dynamic."""
+    """One input or output. A dimension is None where it is dynamic.
+
+    The shape is None where even the rank is unknown.
+    """
 
     name: str
-    shape: tuple[int | None, ...]
+    shape: tuple[int | None, ...] | None
     dtype: np.dtype
     quantization: QType | None = None
 
@@ -28,6 +31,8 @@ class Spec:
         return TensorType(self.shape, self.dtype, self.quantization)
 
     def fits(self, shape: Sequence[Any]) -> bool:
+        if self.shape is None:
+            return True
         pairs = zip(self.shape, shape, strict=False)
         return len(shape) == len(self.shape) and all(a is None or a == b for a, b in pairs)
 

@@ -11,19 +11,25 @@ from bridge import readers
 from bridge.evaluator import find_problems
 from bridge.ir import Value
 from bridge.ir.graph import reachable
-from bridge.passes.cut import cut
-from bridge.passes.variables import assignments
+from bridge.passes.cut import select
+from bridge.passes.variables import assignments, resources, variables
+from bridge.readers.tensorflow import READ_OPS
 from lowerings.registry import RULES
-from lowerings.types import TensorType
+from lowerings.types import RESOURCE, TensorType
 
 
-def inspect(path: str | os.PathLike[str] | bytes) -> dict[str, Any]:
+def inspect(
+    path: str | os.PathLike[str] | bytes, tags: Sequence[str] | None = None
+) -> dict[str, Any]:
     """Signatures, state, a count of each op, and what is unsupported. Nothing is run."""
-    module = readers.read(path)
+    module = readers.read(path, tags)
     signatures = module.signatures.values()
     roots = [signature.function for signature in signatures]
-    problems = find_problems([cut(s, None, None).function for s in signatures], "reference")
-    state = {variable.name: variable.type for variable in module.variables}
+    problems = find_problems(
+        [select(module, k, None, None).function for k in module.signatures], "reference"
+    )
+    state: dict[str, Any] = {variable.name: variable.type for variable in variables(roots)}
+    state |= dict.fromkeys(sorted(resources((n for f in roots for n in f.nodes), True)), RESOURCE)
     assigned = {ref.name: v.type for root in roots for ref, v in assignments(root) if ref}
     counts = Counter(node.op for function in reachable(roots) for node in function.nodes)
     return {
@@ -51,9 +57,9 @@ def inspect(path: str | os.PathLike[str] | bytes) -> dict[str, Any]:
 
 
 def ops() -> dict[str, list[str]]:
-    """The ops that have a rule, by dialect."""
+    """The ops that bridge runs, by dialect."""
     found: dict[str, list[str]] = {}
-    for op in sorted(RULES):
+    for op in sorted({*RULES, *(f"tf.{name}" for name in READ_OPS)}):
         dialect, _, name = op.partition(".")
         if dialect != "bridge":
             found.setdefault(dialect, []).append(name)
@@ -72,7 +78,7 @@ def _type(value: Value) -> dict[str, Any]:
     return {
         "type": str(type),
         "dtype": type.dtype.name,
-        "shape": list(type.shape or ()),
+        "shape": None if type.shape is None else list(type.shape),
         "quantization": q
         and {"scale": q.scales.tolist(), "zero_point": q.zero_points.tolist(), "axis": q.axis},
     }

@@ -3,7 +3,7 @@
 Importing this package registers every built-in rule. `docs/rules.md` explains how to write one.
 """
 
-from lowerings import stablehlo, tfl
+from lowerings import stablehlo, tf, tfl
 from lowerings.context import Context, Ref, Region, Target
 from lowerings.errors import Unsupported
 from lowerings.registry import rule
@@ -24,5 +24,6 @@ __all__ = [
     "Unsupported",
     "rule",
     "stablehlo",
+    "tf",
     "tfl",
 ]

@@ -26,6 +26,8 @@ class Target:
     form: Form = "canonical"
     kernels: Kernels = "reference"
     precision: Precision = "highest"
+    seed: int = 0
+    """For the random ops that have none of their own."""
 
     @property
     def dot_precision(self) -> lax.Precision:
@@ -37,6 +39,10 @@ class Ref:
     """Names a variable, whose value lasts between calls."""
 
     name: str
+
+    def part(self, name: str) -> Ref:
+        """One of the arrays of a resource that has several, such as a table."""
+        return Ref(f"{self.name}#{name}")
 
 
 @dataclass(frozen=True)
@@ -83,10 +89,15 @@ class Context:
         if ref.name in self.frozen:
             return self.frozen[ref.name]
         if ref.name not in self.effects.variables:
-            raise Unsupported(f"the variable {ref.name!r} is read but never given a value.")
+            raise Unsupported(
+                f"the variable {ref.name!r} is read but never given a value.\n"
+                "If the file is a GraphDef, freeze it, or load the SavedModel that it came from."
+            )
         return self.effects.variables[ref.name]
 
     def write(self, ref: Ref, value: Array) -> None:
+        if ref.name in self.frozen:
+            raise Unsupported(f"it changes {ref.name!r}. Give these outputs to `load` itself.")
         self.effects = self.effects._replace(variables={**self.effects.variables, ref.name: value})
 
     def require(self, ok: Any, message: str) -> None:

@@ -65,6 +65,17 @@ def branch(index: Array, regions: Sequence[Region], values: Sequence[Any], ctx: 
     return [first if y is None else y for y, first in zip(results, seen[0][0], strict=True)]
 
 
+def clamped_case(
+    index: Array, regions: Sequence[Region], values: Sequence[Any], ctx: Context
+) -> Any:
+    """An index out of range takes the last branch."""
+    if not regions:
+        raise Unsupported("it has no branches.")
+    index, last = index.reshape(()), len(regions) - 1
+    inside = (index >= 0) & (index < last)
+    return branch((last + inside * (index - last)).astype(np.int32), regions, values, ctx)
+
+
 def _rolled(
     cond: Region, body: Region, values: Sequence[Any], count: int | None, ctx: Context
 ) -> list[Any]:

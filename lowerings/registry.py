@@ -53,6 +53,7 @@ class Rule:
     kernels: Kernels | None
     moves: bool
     symbolic: Callable[..., Any] | None
+    effects: bool
 
     @cached_property
     def _parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -123,6 +124,7 @@ def rule(
     kernels: Kernels | None = None,
     moves: bool = False,
     symbolic: Callable[..., Any] | None = None,
+    effects: bool = False,
 ) -> Callable[[F], F]:
     """Register a function as a rule for each of `ops`.
 
@@ -135,11 +137,13 @@ def rule(
             can pass through.
         symbolic: the op on NumPy arrays that hold symbolic dimensions. It takes the operands and
             attributes, and may also decline.
+        effects: besides giving results, the op changes a variable or exists to raise, so it runs
+            even if nothing uses them. That is taken for granted of an op without results.
     """
 
     def register(function: F) -> F:
         for op in ops:
-            RULES.setdefault(op, []).insert(0, Rule(function, kernels, moves, symbolic))
+            RULES.setdefault(op, []).insert(0, Rule(function, kernels, moves, symbolic, effects))
         return function
 
     return register

@@ -156,6 +156,7 @@ class OpaqueType:
 
 
 Type: TypeAlias = TensorType | OpaqueType
+STRING, RESOURCE, LIST = OpaqueType("string"), OpaqueType("resource"), OpaqueType("list")
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,9 @@ def litert(path: Path, resolver: str, feeds: Feeds, threads: int = 1, batch: int
 
 def peers(path: Path, model: bridge.Model, feeds: Feeds) -> dict[tuple[str, int, int], Contender]:
     """XNNPACK gets one thread and all, and a batch too where the file leaves that open."""
-    batches = (1, XNNPACK_BATCH) if all(s.shape[:1] == (None,) for s in model.inputs) else (1,)
+    batches = (
+        (1, XNNPACK_BATCH) if all((s.shape or ())[:1] == (None,) for s in model.inputs) else (1,)
+    )
     setups = [("AUTO", threads, n) for threads in {1, os.cpu_count() or 1} for n in batches]
     found = {}
     for resolver, threads, batch in [("BUILTIN_REF", 1, 1), *setups]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 import bridge
-from bridge import readers
 from bridge.evaluator.problems import STRING_OPS
 from bridge.ir import Node
+from bridge.ir.graph import reachable
 from bridge.readers.tflite.operators import builtin_name
 from lowerings.registry import RULES
 from lowerings.types import TensorType, is_float, short_name
@@ -29,7 +29,9 @@ a float input with quantized weights.
 def page() -> str:
     tested: dict[str, set[str]] = defaultdict(set)
     for case in all_cases():
-        for node in (n for function in readers.read(case.draft).functions for n in function.nodes):
+        for node in (
+            n for function in reachable([case.load().entry.function]) for n in function.nodes
+        ):
             tested[node.op] |= _types(node)
     codes = (code for name, code in vars(schema.BuiltinOperator).items() if name.isupper())
     absent = {builtin_name(code) for code in codes} - {*RULES, *STRING_OPS, "tfl.custom"}

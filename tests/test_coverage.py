@@ -6,6 +6,7 @@ import jax
 import bridge
 from bridge.evaluator import walk
 from bridge.evaluator.problems import rules_for
+from bridge.ir.graph import reachable
 from lowerings.registry import RULES
 from tests.harness.rows import ROOT, all_cases
 
@@ -24,8 +25,8 @@ def test_every_rule_has_a_differential_case(monkeypatch):
 
     monkeypatch.setattr(walk, "apply", recording)
     for case in all_cases():
-        model = bridge.load(case.draft, kernels=case.kernels)
-        nodes = [node for function in model.program.module.functions for node in function.nodes]
+        model = case.load()
+        nodes = [node for function in reachable([model.entry.function]) for node in function.nodes]
         if any((n.op, rule) in untested for n in nodes for rule in rules_for(n, case.kernels)):
             with jax.enable_x64(True), contextlib.suppress(bridge.UnsupportedModel):
                 jax.eval_shape(model, *case.samples()[0])

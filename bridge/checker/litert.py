@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import pickle
-import subprocess
-import sys
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from bridge.checker.child import Child
+from bridge.checker.original import Answers, Calls
 from bridge.errors import OracleFailed
-from bridge.text import printable
+from bridge.ir import Value
+from bridge.ir.graph import reachable
+from bridge.model import Model
+from lowerings.types import TensorType
 
 RESOLVERS = {
     "reference": "BUILTIN_REF",
@@ -24,12 +25,9 @@ RESOLVERS = {
 }
 
 
-class LiteRT:
-    """A child process that runs models, and that is replaced if one kills it."""
-
+class LiteRT(Child):
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._child: Any = self._start()
+        super().__init__("litert_worker.py")
 
     def run(
         self,
@@ -47,36 +45,62 @@ class LiteRT:
         """
         model = source if isinstance(source, bytes) else str(source)
         request = (model, RESOLVERS[kernels], subgraph, list(calls), list(fetch), keep_all, cut)
-        with self._lock:
+        return self.ask(f"LiteRT's {kernels} kernels", "run", *request)
+
+
+class OnLiteRT:
+    def __init__(self, model: Model, child: LiteRT) -> None:
+        self.program, self.child = model.program, child
+        self.runtime = f"LiteRT {version('ai-edge-litert')}"
+        self.kernels: str = self.program.target.kernels
+        self._is_settled = False
+        module, function = self.program.module, model.entry.function
+        whole = module.signatures[model.signature_name].function
+        self.subgraph = module.functions.index(whole)
+        is_cut = (function.inputs, function.outputs) != (whole.inputs, whole.outputs)
+        ends = ([value.id for value in end] for end in (function.inputs, function.outputs))
+        self.cut = (*ends, [node.index for node in function.nodes]) if is_cut else None
+
+    @property
+    def _has_one_answer(self) -> bool:
+        """Whether LiteRT's kernel sets differ only by float rounding on this model."""
+        nodes = [n for f in reachable([self.program.signature.function]) for n in f.nodes]
+        types = (v.type for node in nodes for v in node.outputs)
+        return not any(isinstance(type, TensorType) and type.quantization for type in types)
+
+    def outputs(self, calls: Calls) -> Calls:
+        """At first, move on to another kernel set if this one lacks an op and the answer is one."""
+        others = ["optimized", "xnnpack"] * (self._has_one_answer and not self._is_settled)
+        self._is_settled, failures = True, []
+        for kernels in (self.kernels, *others):
             try:
-                pickle.dump(request, self._child.stdin)
-                self._child.stdin.flush()
-                reply = pickle.load(self._child.stdout)
-            except (EOFError, OSError, pickle.UnpicklingError):
-                reply = f"its process died with status {self._child.wait()}"
-                self.close()
-                self._child = self._start()
-        if isinstance(reply, str):
-            raise OracleFailed(f"LiteRT's {kernels} kernels cannot run this: {printable(reply)}")
-        return reply
+                found = self._tensors(calls, self.program.signature.function.outputs, kernels)
+            except OracleFailed as error:
+                failures.append(error)
+            else:
+                self.kernels = kernels
+                return found
+        raise failures[0]
 
-    def close(self) -> None:
-        self._child.kill()
-        with contextlib.suppress(OSError):
-            self._child.communicate()
+    def other_opinions(self, calls: Calls) -> Iterator[Calls]:
+        if self.kernels == "reference" and self._has_one_answer:
+            with contextlib.suppress(OracleFailed):
+                yield self._tensors(calls, self.program.signature.function.outputs, "optimized")
 
-    def __enter__(self) -> Self:
-        return self
+    def answers(self, calls: Calls) -> Iterator[Answers]:
+        results = (v for node in self.program.signature.function.nodes for v in node.outputs)
+        values = [value for value in results if isinstance(value.type, TensorType)]
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self.close()
+        def among(tensors: dict[Value, np.ndarray]) -> Answers:
+            return lambda node, _: [tensors.get(value) for value in node.outputs]
 
-    @staticmethod
-    def _start() -> subprocess.Popen[bytes]:
-        script = Path(__file__).with_name("litert_worker.py")
-        pipe = subprocess.PIPE
-        return subprocess.Popen(
-            [sys.executable, "-P", script], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
-        )
+        for tensors in self._tensors(calls, values, self.kernels, inner=True):
+            yield among(dict(zip(values, tensors, strict=True)))
+
+    def _tensors(
+        self, calls: Calls, values: Sequence[Value], kernels: str, inner: bool = False
+    ) -> Calls:
+        """An inner tensor that LiteRT does not keep is None."""
+        feeds = [{v.id: x for v, x in self.program.environment(xs).items()} for xs in calls]
+        source, fetch = self.program.module.source, [value.id for value in values]
+        return self.child.run(source, kernels, feeds, fetch, self.subgraph, inner, self.cut)

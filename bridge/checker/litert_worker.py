@@ -1,13 +1,7 @@
-"""The child process in which LiteRT runs, since it aborts on some models and inputs.
-
-Run as a script, so that it imports neither bridge nor JAX. Requests and replies are pickles on
-pipes that only its parent holds.
-"""
+"""What the child process does with LiteRT. It imports neither bridge nor JAX."""
 
 from __future__ import annotations
 
-import os
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -80,20 +74,3 @@ def _tensor(inner: Any, index: int, subgraph: int, optional: bool) -> np.ndarray
         if optional:
             return None
         raise
-
-
-def main() -> None:
-    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    while requests.peek(1):
-        request = pickle.load(requests)
-        try:
-            reply: Any = run(*request)
-        except (RuntimeError, ValueError) as error:
-            reply = " ".join(str(error).split())
-        pickle.dump(reply, replies)
-        replies.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,64 +1,30 @@
-"""A loaded model as its original runtime runs it."""
+"""What `check` asks of a model's original runtime."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from bridge.checker.litert import LiteRT
-from bridge.errors import OracleFailed
-from bridge.ir import Value
-from bridge.ir.graph import reachable
-from bridge.model import Model
-from lowerings.types import TensorType
+from bridge.ir import Node
+from bridge.program import Program
 
-Calls = Sequence[Sequence[np.ndarray]]
+Calls: TypeAlias = Sequence[Sequence[np.ndarray]]
 """For each of several consecutive calls, a list of arrays."""
+Answers: TypeAlias = Callable[[Node, Sequence[Any]], Sequence[np.ndarray | None]]
+"""A node's results on these operands, each None if the runtime cannot tell."""
 
 
-class Original:
-    def __init__(self, model: Model, child: LiteRT) -> None:
-        self.program, self.child = model.program, child
-        self.runtime = f"LiteRT {version('ai-edge-litert')}"
-        self.kernels: str = self.program.target.kernels
-        module, function = self.program.module, model.entry.function
-        whole = module.signatures[model.signature_name].function
-        self.subgraph = module.functions.index(whole)
-        is_cut = (function.inputs, function.outputs) != (whole.inputs, whole.outputs)
-        ends = ([value.id for value in end] for end in (function.inputs, function.outputs))
-        self.cut = (*ends, [node.index for node in function.nodes]) if is_cut else None
+class Original(Protocol):
+    program: Program
+    runtime: str
+    kernels: str
 
-    @property
-    def has_one_answer(self) -> bool:
-        """Whether LiteRT's kernel sets differ only by float rounding on this model."""
-        nodes = [n for f in reachable([self.program.signature.function]) for n in f.nodes]
-        types = (v.type for node in nodes for v in node.outputs)
-        return not any(isinstance(type, TensorType) and type.quantization for type in types)
+    def outputs(self, calls: Calls) -> Calls: ...
 
-    def first_outputs(self, calls: Calls) -> Calls:
-        """Move on to another kernel set if this one lacks an op and the answer is the same."""
-        try:
-            return self.outputs(calls)
-        except OracleFailed:
-            for kernels in ("optimized", "xnnpack") if self.has_one_answer else ():
-                try:
-                    found = self.outputs(calls, kernels)
-                except OracleFailed:
-                    continue
-                self.kernels = kernels
-                return found
-            raise
+    def other_opinions(self, calls: Calls) -> Iterator[Calls]:
+        """From other kernels, which may differ only by float rounding."""
 
-    def outputs(self, calls: Calls, kernels: str | None = None) -> Calls:
-        return self.tensors(calls, self.program.signature.function.outputs, kernels, False)
-
-    def tensors(
-        self, calls: Calls, values: Sequence[Value], kernels: str | None = None, inner: bool = True
-    ) -> Calls:
-        """An inner tensor that LiteRT does not keep is None."""
-        feeds = [{v.id: x for v, x in self.program.environment(xs).items()} for xs in calls]
-        source, fetch = self.program.module.source, [value.id for value in values]
-        kernels = kernels or self.kernels
-        return self.child.run(source, kernels, feeds, fetch, self.subgraph, inner, self.cut)
+    def answers(self, calls: Calls) -> Iterator[Answers]:
+        """For each call."""

@@ -12,11 +12,13 @@ import numpy as np
 from bridge import samples, specs
 from bridge.checker import bounds
 from bridge.checker.divergence import first_divergence
-from bridge.checker.litert import LiteRT
+from bridge.checker.litert import LiteRT, OnLiteRT
 from bridge.checker.original import Calls, Original
 from bridge.checker.report import Comparison, Report
+from bridge.checker.tensorflow import OnTensorFlow, TensorFlow
 from bridge.errors import InvalidInput, OracleFailed
 from bridge.model import Model, load
+from bridge.readers.tensorflow import Source
 from bridge.runtime import devices
 
 CALLS = 3
@@ -32,18 +34,17 @@ def check(
     *,
     device: str = "cpu",
 ) -> Report:
-    """Compare a model with LiteRT, in the kernel set that it was loaded for.
+    """Compare a model with TensorFlow, or with LiteRT in the kernel set that it was loaded for.
 
     `inputs` is one call's arrays by name, or a list of consecutive calls; by default they are made
     up. Both sides start from the initial state, and the model's own state is left as it was.
     """
     where = devices.find(device)
-    with LiteRT() as child:
-        model = model if isinstance(model, Model) else load(model)
-        calls = _calls(model, inputs)
-        original = Original(model, child)
+    model = model if isinstance(model, Model) else load(model)
+    calls = _calls(model, inputs)
+    with _original(model) as original:
         try:
-            want = original.first_outputs(calls)
+            want = original.outputs(calls)
         except OracleFailed as error:
             hint = "\nThe inputs were made up; real ones may help." * (inputs is None)
             raise OracleFailed(f"{model.program.module.name}: {error}{hint}") from None
@@ -62,6 +63,16 @@ def check(
     return Report(
         name, device, original.runtime, original.kernels, len(calls), seeded, outputs, first
     )
+
+
+@contextlib.contextmanager
+def _original(model: Model) -> Iterator[Original]:
+    if isinstance(model.program.module.source, Source):
+        with TensorFlow() as tensorflow:
+            yield OnTensorFlow(model, tensorflow)
+    else:
+        with LiteRT() as litert:
+            yield OnLiteRT(model, litert)
 
 
 def _calls(model: Model, inputs: Any) -> Calls:
@@ -85,7 +96,9 @@ def _compare(original: Original, calls: Calls, got: Calls, want: Calls) -> tuple
     if all(output.ok for output in outputs):
         return outputs
     if any(_moved(original.outputs(calls), want)):
-        raise OracleFailed("LiteRT does not repeat its own answer, so there is none to compare.")
+        raise OracleFailed(
+            f"{original.runtime} does not repeat its answer, so there is none to compare."
+        )
     noise = np.zeros(len(columns))
     for other in _second_opinions(original, calls) if any(allowed) else ():
         noise = np.maximum(noise, _moved(other, want))
@@ -105,9 +118,7 @@ def _second_opinions(original: Original, calls: Calls) -> Iterator[Calls]:
     for _ in range(2):
         with contextlib.suppress(OracleFailed):
             yield original.outputs([[nudged(x) for x in xs] for xs in calls])
-    if original.kernels == "reference" and original.has_one_answer:
-        with contextlib.suppress(OracleFailed):
-            yield original.outputs(calls, "optimized")
+    yield from original.other_opinions(calls)
 
 
 def _moved(other: Calls, want: Calls) -> list[float]:

@@ -28,7 +28,7 @@ def _print_version(wanted: bool) -> None:
 def top(
     _: Annotated[bool, Option("--version", callback=_print_version, help="Show it.")] = False,
 ) -> None:
-    """Lower TensorFlow Lite models to StableHLO, run them on XLA, and check them against LiteRT.
+    """Lower TensorFlow and .tflite models to StableHLO, run them on XLA, and check the results.
 
     Exit status: 0 done or equivalent, 1 not equivalent, 2 could not do it.
     """
@@ -50,11 +50,15 @@ def lower(
     constants: o.Constants = None,
     kernels: o.Kernels = "reference",
     precision: o.Precision = "highest",
+    tags: o.Tags = None,
+    seed: o.Seed = 0,
 ) -> None:
     """Write the model as MLIR text."""
     from bridge.cli import files
 
-    model = o.load(path, signature, cut_inputs, cut_outputs, shapes, constants, kernels, precision)
+    model = o.load(
+        path, signature, cut_inputs, cut_outputs, shapes, constants, kernels, precision, tags, seed
+    )
     text = model.lower(to, tune_for)
     if output is None:
         sys.stdout.write(text)
@@ -62,7 +66,7 @@ def lower(
         with files.replacing(output) as file:
             file.write(text.encode())
     for spec in model.inputs:
-        if None in spec.shape and not shapes:
+        if None in (spec.shape or ()) and not shapes:
             _say(f"{quote(spec.name)} is {spec.type}, and stays dynamic. --shape fixes its size.")
 
 
@@ -82,12 +86,16 @@ def run(
     constants: o.Constants = None,
     kernels: o.Kernels = "reference",
     precision: o.Precision = "highest",
+    tags: o.Tags = None,
+    seed: o.Seed = 0,
 ) -> None:
     """Run the model on one set of inputs, or with --map on a data set."""
     from bridge import samples
     from bridge.cli import display, files
 
-    model = o.load(path, signature, cut_inputs, cut_outputs, shapes, constants, kernels, precision)
+    model = o.load(
+        path, signature, cut_inputs, cut_outputs, shapes, constants, kernels, precision, tags, seed
+    )
     if inputs:
         feeds = files.read_inputs(inputs, [spec.name for spec in model.inputs])
     else:
@@ -114,11 +122,15 @@ def check(
     constants: o.Constants = None,
     kernels: o.Kernels = "reference",
     precision: o.Precision = "highest",
+    tags: o.Tags = None,
+    seed: o.Seed = 0,
 ) -> None:
-    """Compare the model's results here with LiteRT's."""
+    """Compare the model's results here with LiteRT's or TensorFlow's."""
     from bridge.cli import files
 
-    model = o.load(path, signature, cut_inputs, cut_outputs, shapes, constants, kernels, precision)
+    model = o.load(
+        path, signature, cut_inputs, cut_outputs, shapes, constants, kernels, precision, tags, seed
+    )
     feeds = files.read_inputs(inputs, [spec.name for spec in model.inputs]) if inputs else None
     report = bridge.check(model, feeds, device=device)
     print(json.dumps(report.to_dict(), indent=2) if as_json else report)
@@ -130,21 +142,22 @@ def inspect(
     path: o.ModelPath,
     as_json: o.Json = False,
     graph: Annotated[bool, Option("--graph", help="Print every op and tensor.")] = False,
+    tags: o.Tags = None,
 ) -> None:
     """Show signatures, types, quantization, a count of each op, and what is unsupported."""
     from bridge import ir, readers
     from bridge.cli import display
 
     if graph:
-        sys.stdout.write(ir.format_module(readers.read(path)))
+        sys.stdout.write(ir.format_module(readers.read(path, tags or None)))
     else:
-        found = bridge.inspect(path)
+        found = bridge.inspect(path, tags or None)
         print(json.dumps(found, indent=2) if as_json else display.summary(found))
 
 
 @app.command()
 def ops(as_json: o.Json = False) -> None:
-    """List the ops that have a rule."""
+    """List the ops that bridge runs."""
     from bridge.cli import display
 
     print(json.dumps(bridge.ops(), indent=2) if as_json else display.op_list(bridge.ops()))

@@ -23,7 +23,10 @@ def _many(flag: str, metavar: str, help: str) -> Any:
     return Option(flag, metavar=metavar, help=help, rich_help_panel=_LOADING)
 
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .tflite file.", readable=False)]
+ModelPath = Annotated[
+    Path,
+    Argument(metavar="MODEL", help="A .tflite file, a SavedModel or a GraphDef.", readable=False),
+]
 Device = Annotated[Literal["cpu", "gpu", "tpu"], Option(help="Where to run. Never falls back.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Inputs = Annotated[
@@ -56,6 +59,8 @@ Precision = Annotated[
     Literal["highest", "fast"],
     Option(help="fast lets a GPU or TPU multiply with fewer bits.", rich_help_panel=_LOADING),
 ]
+Tags = Annotated[list[str] | None, _many("--tag", "TAG", "Choose among a SavedModel's graphs.")]
+Seed = Annotated[int, Option(help="For random ops that have none.", rich_help_panel=_LOADING)]
 
 
 def load(
@@ -67,11 +72,14 @@ def load(
     constants: Sequence[str] | None,
     kernels: Any,
     precision: Any,
+    tags: Sequence[str] | None,
+    seed: int,
 ) -> Model:
     sizes = {name: _shape(text) for name, text in _pairs("--shape", shapes)}
     values = {name: _constant(text) for name, text in _pairs("--constant", constants)}
+    ends = cut_inputs or None, cut_outputs or None
     return bridge.load(
-        path, signature, cut_inputs or None, cut_outputs or None, sizes, values, kernels, precision
+        path, signature, *ends, sizes, values, kernels, precision, tags or None, seed
     )
 
 

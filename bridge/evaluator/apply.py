@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -37,11 +37,15 @@ def apply(
         if (results := _symbolic(rule, node, operands, attributes, ctx)) is not None:
             return results
         known = False
-    if not (ctx.interpreting or (known and _stays_small(node, operands))):
-        return _call(rule, node, operands, attributes, ctx)
-    with jax.ensure_compile_time_eval():
-        results = _call(rule, node, operands, attributes, ctx)
-    return None if results is None else [to_host(result) for result in results]
+    if ctx.interpreting or (known and _stays_small((v.type for v in node.outputs), operands)):
+        effects = ctx.effects
+        with jax.ensure_compile_time_eval():
+            results = _call(rule, node, operands, attributes, ctx)
+        # Not every format declares shapes, so the results themselves may show the growth.
+        if results is None or ctx.interpreting or _stays_small(results, operands):
+            return None if results is None else [to_host(result) for result in results]
+        ctx.effects = effects
+    return _call(rule, node, operands, attributes, ctx)
 
 
 def is_symbolic(x: Any) -> bool:
@@ -105,9 +109,10 @@ def _checked(returned: Any, node: Node) -> list[Any]:
     return results
 
 
-def _stays_small(node: Node, operands: Sequence[Any]) -> bool:
-    shapes = (value.type.shape for value in node.outputs if isinstance(value.type, TensorType))
-    size = sum(math.prod(d or 1 for d in shape or ()) for shape in shapes)
+def _stays_small(results: Iterable[Any], operands: Sequence[Any]) -> bool:
+    """The results are arrays or their types."""
+    shapes = (getattr(result, "shape", None) or () for result in results)
+    size = sum(math.prod(d if isinstance(d, int) else 1 for d in shape) for shape in shapes)
     return size <= sum(x.size for x in operands if x is not None) + MAX_FOLDED_GROWTH
 
 

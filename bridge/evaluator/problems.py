@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 from bridge.errors import UnsupportedModel
 from bridge.ir import Function, Node, format_node
-from bridge.ir.graph import reachable
+from bridge.ir.graph import REFUSED, reachable
 from bridge.text import count, printable, quote, quote_all
 from lowerings import registry
 from lowerings.context import Kernels
 from lowerings.registry import Rule
-from lowerings.types import OpaqueType
+from lowerings.types import STRING, OpaqueType
 
-STRING = OpaqueType("string")
 STRING_OPS = (
     "tfl.hashtable",
     "tfl.hashtable_find",
@@ -73,7 +72,8 @@ def describe(model: str, problems: Sequence[Problem]) -> str:
     lines = [f"{model} has {count(len(groups), 'problem')}"]
     for (_, reason), (first, *rest) in groups.items():
         more = f" (and nodes {_few([p.node.index for p in rest])})" if rest else ""
-        lines.append(f"  {first}{more}: {format_node(first.node)}")
+        node = f": {format_node(first.node)}" * (first.node.op != REFUSED)
+        lines.append(f"  {first}{more}{node}")
         lines += [f"    {printable(line)}" for line in reason.split("\n")]
     return "\n".join(lines)
 
@@ -87,7 +87,9 @@ def _few(indices: list[int]) -> str:
 
 
 def _reasons(node: Node, function: Function, kernels: Kernels) -> Iterator[str]:
-    if strings := [v.name for v in (*node.operands, *node.outputs) if v.type == STRING]:
+    if node.op == REFUSED:
+        yield node.attributes["reason"]
+    elif strings := [v.name for v in (*node.operands, *node.outputs) if v.type == STRING]:
         yield f"XLA has no strings, and it uses {quote_all(strings)}.\n{_way_round(function)}"
     elif node.op in STRING_OPS:
         yield f"XLA has no strings, and LiteRT's tables all hold them.\n{_way_round(function)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,18 +13,27 @@ import numpy as np
 
 from bridge.errors import BridgeError
 from bridge.evaluator.apply import apply
-from bridge.evaluator.problems import Place, Problem, ValueNeeded, describe, refusal, rules_for
+from bridge.evaluator.problems import (
+    Place,
+    Problem,
+    ValueNeeded,
+    describe,
+    find_problems,
+    refusal,
+    rules_for,
+)
 from bridge.ir import Function, Node, Value
+from bridge.ir.graph import Deferred
 from bridge.passes.cut import has_effects, needed_nodes, pure_part, uses_state
 from bridge.text import quote, quote_all
-from lowerings.context import Context, Ref, Region
+from lowerings.context import Context, Effects, Ref, Region
 from lowerings.errors import NeedsOperands, NeedsValue, Unsupported
 from lowerings.slicing import as_numbers
 from lowerings.types import TensorType
 
 Environment = dict[Value, Any]
-Observer = Callable[[Node, list[Any]], list[Any]]
-"""Sees the results of each node of the entry function, and returns those to go on with."""
+Observer = Callable[[Node, list[Any], list[Any]], list[Any]]
+"""Sees each node of the entry function, its operands and its results. Gives those to go on with."""
 
 SHAPE_ERRORS = (ArithmeticError, IndexError, TypeError, ValueError)
 """What JAX and NumPy raise when operands do not fit each other."""
@@ -41,8 +51,15 @@ class _FailureForLackOfValue(_Failure, NeedsValue):
 class Evaluator:
     """One evaluation of one entry function."""
 
-    def __init__(self, model: str, ctx: Context, input_names: Mapping[Value, str]) -> None:
+    def __init__(
+        self,
+        model: str,
+        ctx: Context,
+        input_names: Mapping[Value, str],
+        replaced: Mapping[Value, Any],
+    ) -> None:
         self.model, self.ctx, self.input_names = model, ctx, input_names
+        self.replaced = replaced
         self.scopes: dict[str, Node] = {}
         """The JAX name scope under which each node was traced."""
 
@@ -59,10 +76,11 @@ class Evaluator:
                     raise self._value_needed(function, node, failure, env) from None
                 if not problems or type(failure.cause) is Unsupported:
                     problems.append(Problem(failure.place, _reason(failure.cause)))
-                if self.ctx.interpreting:
-                    break
                 results = [_stand_in(value) for value in node.outputs]
-            results = observe(node, results) if observe else results
+                if self.ctx.interpreting or any(result is None for result in results):
+                    break
+            if observe:
+                results = observe(node, [v and self._operand(v, env) for v in node.inputs], results)
             env.update(
                 pair for pair in zip(node.outputs, results, strict=True) if pair[0] not in env
             )
@@ -85,6 +103,22 @@ class Evaluator:
             self.ctx.place = caller
         return [self._result(value, env) for value in part.outputs]
 
+    def _call_later(
+        self, function: Function, arguments: Sequence[Any], wanted: Sequence[int] | None
+    ) -> list[Any]:
+        """`run` has long returned, so nothing else would report a problem."""
+        if problems := find_problems([function], self.ctx.target.kernels):
+            raise refusal(self.model, problems)
+        effects = self.ctx.effects
+        try:
+            self.ctx.effects = Effects({}, np.zeros((), np.int32))
+            with jax.enable_x64(True):
+                return self._call(function, arguments, wanted)
+        except _Failure as failure:
+            raise refusal(self.model, [Problem(failure.place, _reason(failure.cause))]) from None
+        finally:
+            self.ctx.effects = effects
+
     def _node(self, function: Function, node: Node, env: Environment) -> list[Any]:
         self.ctx.place = place = Place(function, node)
         scope = f"node{len(self.scopes)}_"
@@ -93,7 +127,7 @@ class Evaluator:
         attributes = {name: self._attribute(value) for name, value in node.attributes.items()}
         try:
             with jax.named_scope(scope):
-                operands = [value and _operand(value, env) for value in node.inputs]
+                operands = [value and self._operand(value, env) for value in node.inputs]
                 for rule in rules_for(node, self.ctx.target.kernels):
                     if rule.objections(attributes):
                         continue
@@ -110,6 +144,11 @@ class Evaluator:
     def _attribute(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(self._attribute, value))
+        if isinstance(value, Deferred):
+            return replace(
+                self._attribute(value.function),
+                call=functools.partial(self._call_later, value.function),
+            )
         if not isinstance(value, Function):
             return value
         positions = {argument: k for k, argument in enumerate(value.inputs)}
@@ -123,10 +162,13 @@ class Evaluator:
             functools.partial(_sources, value),
         )
 
+    def _operand(self, value: Value, env: Environment) -> Any:
+        return self.replaced[value] if value in self.replaced else _operand(value, env)
+
     def _result(self, value: Value, env: Environment) -> Any:
         if value.variable:
             return self.ctx.read(Ref(value.variable.name))
-        return as_numbers(_operand(value, env), value.type)
+        return as_numbers(self._operand(value, env), value.type)
 
     def _value_needed(
         self, function: Function, node: Node, failure: _Failure, env: Environment
@@ -159,7 +201,7 @@ def _operand(value: Value, env: Environment) -> Any:
         return Ref(value.variable.name)
     if value.constant is None:
         raise Unsupported(f"the {value.type} {quote(value.name)} has no value.")
-    return value.constant if isinstance(value.constant, np.ndarray) else value.constant.load()
+    return value.constant if isinstance(value.constant, np.ndarray | Ref) else value.constant.load()
 
 
 def _sources(function: Function, results: Iterable[int]) -> frozenset[int] | None:
@@ -177,9 +219,9 @@ def _is_small(value: Value) -> bool:
 
 
 def _stand_in(value: Value) -> Any:
-    if not isinstance(value.type, TensorType):
+    if not isinstance(value.type, TensorType) or value.type.shape is None:
         return None
-    return jnp.zeros([d or 1 for d in value.type.shape or ()], value.type.dtype)
+    return jnp.zeros([d or 1 for d in value.type.shape], value.type.dtype)
 
 
 def _reason(error: Exception) -> str:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from lowerings.context import Ref
 from lowerings.types import Array, TensorType, Type
+
+REFUSED = "bridge.refused"
+"""An op that stands for what a reader could not express. Its attribute `reason` says why."""
 
 
 class Stored(Protocol):
@@ -35,7 +38,7 @@ class Value:
     """Its number in the source file, unique within its function."""
     name: str
     type: Type
-    constant: np.ndarray | Stored | None = None
+    constant: np.ndarray | Stored | Ref | None = None
     variable: Variable | None = None
 
 
@@ -75,6 +78,13 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Deferred:
+    """A function attribute that the results do not need, so its problems wait until it is used."""
+
+    function: Function
+
+
+@dataclass(frozen=True)
 class Signature:
     """An entry point: a function, with a name for each of its inputs and outputs."""
 
@@ -86,12 +96,16 @@ class Signature:
 @dataclass(eq=False)
 class Module:
     name: str
-    source: Path | bytes
+    source: Any
     """What the original runtime loads."""
     functions: list[Function]
     signatures: dict[str, Signature]
     """The first is the default."""
-    variables: list[Variable] = field(default_factory=list)
+    cut: Callable[[str, Any, Any], Signature] | None = None
+    """For a format that holds more than its signatures: the part from `inputs` to `outputs`."""
+    initializer: Callable[[set[str]], Function] | None = None
+    """What gives the resources of these names their first values."""
+    trainable: Callable[[], set[str]] = set
 
 
 def reachable(roots: Iterable[Function]) -> Iterator[Function]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bridge.ir.graph import Function, Module, Node, Value
+from bridge.ir.graph import Function, Module, Node, Value, reachable
 from bridge.text import printable, quote
+from lowerings.context import Ref
 
 MAX_SHOWN_ELEMENTS = 8
 
@@ -24,13 +25,15 @@ def format_node(node: Node, attributes: bool = False) -> str:
 
 
 def format_module(module: Module) -> str:
-    lines = [f"variable {quote(v.name)}: {v.type}" for v in module.variables]
-    for function in module.functions:
+    lines = []
+    for function in reachable(module.functions):
         lines.append(f"func @{quote(function.name)}({', '.join(map(_typed, function.inputs))}) {{")
         used = (*(value for node in function.nodes for value in node.operands), *function.outputs)
         for value in dict.fromkeys(used):
             if value.variable:
-                lines.append(f"  %{value.id} = variable {quote(value.variable.name)}")
+                lines.append(f"  %{value.id} = variable {quote(value.variable.name)}: {value.type}")
+            elif isinstance(value.constant, Ref):
+                lines.append(f"  %{value.id} = resource {quote(value.constant.name)}")
             elif value.constant is not None:
                 lines.append(f"  %{value.id} = constant {_attribute(value.constant)}: {value.type}")
         for node in function.nodes:

@@ -7,10 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bridge.errors import InvalidInput
-from bridge.ir import Function, Node, Signature, Value
+from bridge.ir import Function, Module, Node, Signature, Value
 from bridge.ir.graph import reachable
 from bridge.text import quote, quote_all
+from lowerings.context import Ref
+from lowerings.registry import RULES
 from lowerings.types import OpaqueType
+
+
+def select(
+    module: Module, name: str, inputs: Sequence[str] | None, outputs: Sequence[str] | None
+) -> Signature:
+    """One of the module's signatures, cut at these tensors."""
+    inputs, outputs = ([end] if isinstance(end, str) else end for end in (inputs, outputs))
+    if module.cut is None:
+        return cut(module.signatures[name], inputs, outputs)
+    whole = inputs is None and outputs is None
+    return module.signatures[name] if whole else module.cut(name, inputs, outputs)
 
 
 def cut(
@@ -64,12 +77,22 @@ def initializer(function: Function) -> Function:
 
 
 def has_effects(node: Node) -> bool:
-    """Whether the node might change state."""
-    return any(not n.outputs or any(v.variable for v in n.operands) for n in _with_inner(node))
+    """Whether the node might change state, or exists to raise."""
+    return any(map(acts, _with_inner(node)))
+
+
+def acts(node: Node) -> bool:
+    """`has_effects`, leaving its regions aside."""
+    if (not node.outputs and not node.regions) or node.op == "tfl.call_once":
+        return True
+    return any(v.variable for v in node.operands) or any(r.effects for r in RULES.get(node.op, ()))
 
 
 def uses_state(node: Node) -> bool:
-    return has_effects(node) or any(n.op == "tfl.read_variable" for n in _with_inner(node))
+    return has_effects(node) or any(
+        n.op == "tfl.read_variable" or any(isinstance(v.constant, Ref) for v in n.operands)
+        for n in _with_inner(node)
+    )
 
 
 def _with_inner(node: Node) -> list[Node]:
@@ -83,7 +106,6 @@ def _without_tables(node: Node) -> Node:
 
 
 def _find(names: Sequence[str], values: dict[str, Value]) -> dict[str, Value]:
-    names = [names] if isinstance(names, str) else names
     for name in names:
         if name not in values:
             close = difflib.get_close_matches(name, values)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bridge.ir import Function, Value
+from bridge.ir import Function, Node, Value, Variable
 from bridge.ir.graph import reachable
-from bridge.passes.cut import initializer
+from bridge.passes.cut import acts, initializer
 from lowerings.context import Ref
 from lowerings.tfl.variables import named_by, var_handle
 
@@ -18,6 +18,21 @@ def initializers(roots: Iterable[Function]) -> list[Function]:
     nodes = (node for f in reachable(roots) for node in f.nodes if node.op == "tfl.call_once")
     unique = dict.fromkeys(region for node in nodes for region in node.regions)
     return [replace(initializer(function), inputs=()) for function in unique]
+
+
+def variables(roots: Iterable[Function]) -> list[Variable]:
+    """The tensors that ops update in place."""
+    functions = list(reachable(roots))
+    used = (v for f in functions for v in (*(v for n in f.nodes for v in n.operands), *f.outputs))
+    return [*dict.fromkeys(value.variable for value in used if value.variable)]
+
+
+def resources(nodes: Iterable[Node], changed: bool = False) -> set[str]:
+    """Those whose handles are constants of these nodes or their regions, or only the `changed`."""
+    nodes = list(nodes)
+    nodes += (n for f in reachable(r for node in nodes for r in node.regions) for n in f.nodes)
+    operands = (v for node in nodes if not changed or acts(node) for v in node.operands)
+    return {value.constant.name for value in operands if isinstance(value.constant, Ref)}
 
 
 def assignments(

@@ -4,42 +4,49 @@ from __future__ import annotations
 
 import mmap
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from bridge.errors import InvalidModel
 from bridge.ir import Module
-from bridge.readers import tflite
+from bridge.readers import tensorflow, tflite
+from bridge.readers.mapped import map_file
 from bridge.text import printable
 
-_LOOKALIKES = {
+_LOOKALIKES: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "It is a Git LFS pointer: run `git lfs pull` to get the model.",
-    b"<": "It looks like a web page: download the raw file.",
-    b"PK\x03\x04": "It is a zip archive: unpack the .tflite file from it.",
+    (b"<!", b"<html", b"<?xml"): "It looks like a web page: download the raw file.",
+    b"PK\x03\x04": "It is a zip archive: unpack it or, for a .keras file, export a SavedModel.",
     b"\x1f\x8b": "It is compressed with gzip: unpack it first.",
-    b"\x89HDF": "It is an HDF5 file: convert a Keras model with tf.lite.TFLiteConverter.",
+    b"\x89HDF": "It is an HDF5 file: export a Keras model as a SavedModel.",
 }
 
 
-def read(source: str | os.PathLike[str] | bytes) -> Module:
-    """Read a model from a path, whose weights stay mapped, or from its bytes."""
+def read(source: str | os.PathLike[str] | bytes, tags: Sequence[str] | None = None) -> Module:
+    """Read a model from a path, whose weights stay mapped, or from its bytes.
+
+    `tags` choose among the graphs of a SavedModel.
+    """
+    tags = [tags] if isinstance(tags, str) else tags
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
-        return _parse(content, "the model", content)
+        return _parse(content, "the model", content, tags)
     path = Path(source)
-    name = printable(str(path))
-    try:
-        with path.open("rb") as file:
-            empty = not file.peek(1)
-            data = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise InvalidModel(f"cannot read {name}: {error.strerror}.") from None
-    return _parse(data, name, path.absolute())
+    if path.is_dir():
+        return tensorflow.read_folder(path, tags)
+    return _parse(map_file(path), printable(str(path)), path.absolute(), tags)
 
 
-def _parse(data: bytes | mmap.mmap, name: str, source: Path | bytes) -> Module:
+def _parse(
+    data: bytes | mmap.mmap, name: str, source: Path | bytes, tags: Sequence[str] | None
+) -> Module:
     if data[4:8] == tflite.IDENTIFIER:
         return tflite.read(data, name, source)
     if not len(data):
         raise InvalidModel(f"{name} is empty.")
     hints = [hint for start, hint in _LOOKALIKES.items() if data[:64].lstrip().startswith(start)]
-    raise InvalidModel(" ".join([f"{name} is not a TensorFlow Lite model.", *hints]))
+    if not hints and tensorflow.is_model(data):
+        return tensorflow.read_file(data, name, source, tags)
+    raise InvalidModel(
+        " ".join([f"{name} is not a .tflite file, a SavedModel or a GraphDef.", *hints])
+    )

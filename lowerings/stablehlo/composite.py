@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Literal
 
 import jax
@@ -13,6 +14,8 @@ from lowerings.errors import NeedsValue
 from lowerings.flexbuffer import read_map
 from lowerings.registry import rule
 from lowerings.types import Opaque, TensorType
+
+_NAME = re.compile(r"[a-zA-Z]\w*(\.[\w$]+)+", re.ASCII)
 
 
 @rule("stablehlo.composite")
@@ -47,13 +50,13 @@ def composite(
 
 
 def _can_stay(name: str, operands: tuple[Any, ...], decomposition: Region) -> bool:
-    """It must be a pure function of arrays, not all known, whose name has a namespace.
+    """It must be a pure function of arrays, not all known, with a name that StableHLO takes.
 
     StableHLO's shape refinement fails on a composite with symbolic dimensions.
     """
     types = (*decomposition.argument_types, *decomposition.result_types)
     return (
-        "." in name.strip(".")
+        bool(_NAME.fullmatch(name))
         and all(isinstance(type, TensorType) for type in types)
         and decomposition.is_pure
         and decomposition.sources(range(len(decomposition.result_types))) is not None

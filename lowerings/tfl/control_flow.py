@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowerings.context import Context, Region
-from lowerings.control import branch, loop
-from lowerings.errors import Unsupported
+from lowerings.control import branch, clamped_case, loop
 from lowerings.registry import rule
 from lowerings.types import Array, Opaque
 
@@ -29,9 +28,4 @@ def if_(
 
 @rule("stablehlo.case")
 def case(index: Array, *values: Opaque, ctx: Context, branches: Sequence[Region]) -> list[Any]:
-    """An index out of range takes the last branch."""
-    if not branches:
-        raise Unsupported("it has no branches.")
-    index, last = index.reshape(()), len(branches) - 1
-    inside = (index >= 0) & (index < last)
-    return branch((last + inside * (index - last)).astype(np.int32), branches, values, ctx)
+    return clamped_case(index, branches, values, ctx)

@@ -75,6 +75,7 @@ def _draw(count: Any, reserved: Any, draws: Ref, ctx: Context, *seeds: int) -> A
     seed, stream = np.array(seeds).astype(np.int32).tolist()  # LiteRT keeps only the low halves.
     if seed == stream == 0:
         seed = zlib.crc32(draws.name.encode())
+        stream = ctx.target.seed
     first = ctx.read(draws)
     ctx.write(draws, first + jnp.asarray(reserved, np.uint64))
     return philox.blocks(seed, stream, first, count)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import bridge
 from bridge.checker.litert import LiteRT
 from tests.harness.flatbuffer import Graph, build
 from tests.harness.tensors import Dynamic
@@ -45,6 +46,8 @@ class Case:
         run_only: a shape depends on an input's value, so that lowering must refuse.
     """
 
+    refusal = bridge.RunFailed
+
     def __init__(
         self,
         op,
@@ -78,18 +81,23 @@ class Case:
 
     @property
     def is_dynamic(self):
-        shapes = (self.graph.tensors[k].shape for k in self.graph.inputs)
-        return any(isinstance(size, Dynamic) for shape in shapes for size in shape)
+        return any(isinstance(size, Dynamic) for tensor in self.inputs for size in tensor.shape)
 
     @functools.cached_property
     def draft(self):
         """The model, before the oracle has said what shapes its results have."""
         return build(self.graph, seed=self.seed)
 
+    @property
+    def inputs(self):
+        return [self.graph.tensors[k] for k in self.graph.inputs]
+
+    def load(self, model=None):
+        return bridge.load(model or self.draft, kernels=self.kernels)
+
     def samples(self):
         rng = np.random.default_rng(self.seed + 1)
-        tensors = [self.graph.tensors[k] for k in self.graph.inputs]
-        return [[tensor.sample(rng) for tensor in tensors] for _ in range(CALLS)]
+        return [[tensor.sample(rng) for tensor in self.inputs] for _ in range(CALLS)]
 
     def answer(self, calls):
         """The oracle's outputs for consecutive calls from a fresh start."""

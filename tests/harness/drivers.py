@@ -11,6 +11,7 @@ from tests.harness.compare import assert_matches
 from tests.harness.text import compile_text
 
 STEP = 2.0**-8
+GRADIENT_BOUND = 1e-4
 
 
 def verify(case):
@@ -27,7 +28,9 @@ def verify(case):
     wide = any(spec.dtype.name[-2:] in ("64", "28") for spec in (*model.inputs, *model.outputs))
     with jax.enable_x64(wide):
         _vmap(case, model, recording)
-        if case.grad:
+        if case.grad and hasattr(case, "gradients"):
+            _grad_as_original(case, model, recording)
+        elif case.grad:
             _grad(case, model, recording)
     return None
 
@@ -60,7 +63,7 @@ def _independent(case, model, recording):
 
 def _run(case):
     recording = case.record()
-    model = bridge.load(recording.model, kernels=case.kernels)
+    model = case.load(recording.model)
     for call, (xs, want) in enumerate(zip(recording.inputs, recording.outputs, strict=True)):
         _compare(case, f"run {call + 1}", model.run(_named(model, xs)).values(), want)
     return model, recording
@@ -157,12 +160,37 @@ def _grad(case, model, recording):
     assert abs(slope - expected) <= scale, f"grad gives {slope}, but the oracle {expected}"
 
 
+def _grad_as_original(case, model, recording):
+    """Compare with the gradient that the original runtime gives, if it has one."""
+    xs, rng = recording.inputs[0], np.random.default_rng(case.seed)
+    weights = {
+        k: rng.uniform(0.5, 1, y.shape).astype(y.dtype)
+        for k, y in enumerate(recording.outputs[0])
+        if y.dtype in (np.float32, np.float64)
+    }
+    if not (want := case.gradients(xs, weights)):
+        return
+
+    def score(moved):
+        outputs = _listed(model, model(*(moved.get(k, x) for k, x in enumerate(xs))))
+        arrays = {k: jax.tree.leaves(outputs[k])[0] for k in weights}
+        cut = {k: y[: len(weights[k])] if y.ndim else y for k, y in arrays.items()}
+        return sum(jnp.sum(cut[k] * weights[k]) for k in weights)
+
+    got = jax.jit(jax.grad(score))({k: xs[k] for k in want})
+    for k in want:  # Where TensorFlow's is not finite, nothing can use it.
+        usable = np.isfinite(want[k])
+        assert_matches(
+            np.where(usable, got[k], 0), np.where(usable, want[k], 0), GRADIENT_BOUND, f"grad {k}"
+        )
+
+
 def _failure(case):
     calls = case.samples()
     with pytest.raises(bridge.OracleFailed):
         case.answer(calls[:1])
-    model = bridge.load(case.draft, kernels=case.kernels)
-    with pytest.raises(bridge.RunFailed, match=case.fails):
+    model = case.load()
+    with pytest.raises(case.refusal, match=case.fails):
         model.run(_named(model, calls[0]))
-    with pytest.raises(bridge.RunFailed, match=case.fails):
+    with pytest.raises(case.refusal, match=case.fails):
         model.map(_named(model, [x[None] for x in calls[0]]))

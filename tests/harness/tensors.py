@@ -102,7 +102,7 @@ def given(values, type=None):
     if type is None:
         narrow = {} if isinstance(values, np.ndarray | np.generic) else {"i": i32, "f": f32}
         type = narrow.get(array.dtype.kind, Tensor(array.dtype.name))
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         return replace(type, shape=array.shape, values=array.astype(type.dtype))
 
 

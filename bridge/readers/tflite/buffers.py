@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bridge.errors import InvalidModel, UnsupportedModel
-from bridge.readers.tflite.schema import Damaged, File, at, called, text
+from bridge.errors import Damaged, InvalidModel, UnsupportedModel
+from bridge.readers.tflite.schema import File, at, called, text
 from bridge.text import printable, quote
 
 _PLAIN_PACKINGS = ("", "unpacked")

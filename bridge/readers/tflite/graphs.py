@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from bridge.errors import InvalidModel, UnsupportedModel
+from bridge.errors import Damaged, blamed_on
 from bridge.ir import Function, Module, Node, Signature, Value, Variable
+from bridge.readers.tensorflow.kinds import RANDOM_OPS
 from bridge.readers.tflite.operators import operator_attributes, operator_name
-from bridge.readers.tflite.schema import Damaged, File, at, items, text
+from bridge.readers.tflite.schema import File, at, items, text
 from bridge.readers.tflite.tensors import tensor_data, tensor_type
 from bridge.text import quote
 from lowerings.types import TensorType
@@ -26,18 +27,14 @@ _RANDOM_OPS = {"tfl.multinomial", "tfl.random_standard_normal", "tfl.random_unif
 
 
 def read(data: bytes | mmap.mmap, name: str, source: Path | bytes) -> Module:
-    try:
+    with blamed_on(name):
         try:
             model = schema.ModelT.InitFromPackedBuf(data, 0)
         except (struct.error, IndexError, OverflowError, TypeError, ValueError):
             raise Damaged("its tables point outside it") from None
         reader = _Reader(File(data, model, source.parent if isinstance(source, Path) else None))
         functions = [reader.function(k) for k in range(max(len(items(model.subgraphs)), 1))]
-        return Module(name, source, functions, reader.signatures(), reader.variables)
-    except Damaged as error:
-        raise InvalidModel(f"{name} is truncated or damaged: {error}.") from None
-    except UnsupportedModel as error:
-        raise UnsupportedModel(f"{name}: {error}") from None
+        return Module(name, source, functions, reader.signatures())
 
 
 class _Reader:
@@ -109,7 +106,7 @@ class _Reader:
             attributes = operator_attributes(operator, op, self.file, self.function)
             if inner := [at(values, k, "tensor").type for k in items(operator.intermediates)]:
                 attributes["intermediates"] = tuple(inner)
-            if op in _RANDOM_OPS:
+            if op in _RANDOM_OPS or op.removeprefix("tf.") in RANDOM_OPS:
                 type = TensorType((), np.dtype(np.uint64))
                 draws = self._variable(f"{op}.draws", type, [])
                 operands.append(Value(len(values) + position, draws.name, type, variable=draws))

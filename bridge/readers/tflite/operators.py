@@ -9,9 +9,14 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
+from bridge.errors import Damaged
 from bridge.ir import Function
+from bridge.readers.tensorflow.protos import message
+from bridge.readers.tensorflow.values import plain_attributes
 from bridge.readers.tflite.schema import File, at, enum_names, items, text
+from bridge.text import quote
 from lowerings.registry import RULES
 
 _ENUMS = {
@@ -59,7 +64,8 @@ def operator_name(operator: Any, file: File) -> str:
     code = at(file.model.operatorCodes, operator.opcodeIndex, "operator code")
     number = max(code.builtinCode, code.deprecatedBuiltinCode)
     if number == schema.BuiltinOperator.CUSTOM:
-        return f"tfl.custom.{text(code.customCode)}"
+        name = text(code.customCode)
+        return f"tf.{name[4:]}" if name.startswith("Flex") else f"tfl.custom.{name}"
     if number == schema.BuiltinOperator.STABLEHLO_CUSTOM_CALL:
         target = getattr(operator.builtinOptions2, "callTargetName", None)
         return f"stablehlo.custom_call.{text(target)}"
@@ -78,10 +84,12 @@ def operator_attributes(
 
     So an option that a later schema adds is an error only in the models that use it.
     """
-    if op.startswith("tfl.custom."):
+    if op.startswith(("tfl.custom.", "tf.")):
         raw = operator.customOptions
         if operator.largeCustomOptionsOffset > 1:
             raw = file.bytes_at(operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize)
+        if op.startswith("tf."):
+            return _flex_attributes(op, b"" if raw is None else bytes(raw))
         return {"custom_option": bytes(raw)} if raw is not None and len(raw) else {}
     options = operator.builtinOptions or operator.builtinOptions2
     if options is None:
@@ -101,6 +109,17 @@ def operator_attributes(
     if "applies" in named and region and (applied := _sole_op(region)):
         attributes["applies"] = applied
     return attributes
+
+
+def _flex_attributes(op: str, options: bytes) -> dict[str, Any]:
+    """The options are the op's name and a `NodeDef`."""
+    try:
+        node = message("NodeDef").FromString(
+            bytes(flexbuffers.GetRoot(options).AsVector[1].AsStringBytes)
+        )
+    except Exception:  # The parsers raise whatever the bad bytes lead them to.
+        raise Damaged(f"the options of its Flex op {quote(op)} cannot be read") from None
+    return plain_attributes(op, node.attr)
 
 
 def _sole_op(region: Function) -> str | None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from bridge.errors import UnsupportedModel
-from bridge.readers.tflite.schema import Damaged, at, called, items
+from bridge.errors import Damaged, UnsupportedModel
+from bridge.readers.tflite.schema import at, called, items
 from lowerings.types import QType, is_float
 
 

@@ -11,13 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bridge.errors import Damaged
 from bridge.text import quote
 
 T = TypeVar("T")
-
-
-class Damaged(Exception):
-    """The file contradicts itself. The reader adds its name."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from bridge.readers.tflite.schema import Damaged, called, items
+from bridge.errors import Damaged
+from bridge.readers.tflite.schema import called, items
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ import ml_dtypes
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from bridge.errors import UnsupportedModel
+from bridge.errors import Damaged, UnsupportedModel
 from bridge.ir import Stored
 from bridge.readers.tflite.buffers import tensor_bytes
 from bridge.readers.tflite.packed import Packed, bits_of
 from bridge.readers.tflite.quantization import quantization
-from bridge.readers.tflite.schema import Damaged, File, at, called, enum_names, items
+from bridge.readers.tflite.schema import File, at, called, enum_names, items
 from bridge.readers.tflite.sparse import Sparse, sparse_levels
 from lowerings.types import OpaqueType, TensorType, Type
 

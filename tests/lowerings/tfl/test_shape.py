@@ -175,7 +175,11 @@ CASES = [
         [
             (every_code(qu8(0.3, 9)), every_code(qu8(0.05, 200)), {"out": qu8(0.1, 100)}),
             (qi16(0.5)[3], qi16(0.25)[3]),
-            (const(qi8([1, 2], axis=1)[3, 2]), const(qi8([3, 4], axis=1)[1, 2])),
+            (
+                const(qi8([1, 2], axis=1)[3, 2]),
+                const(qi8([3, 4], axis=1)[1, 2]),
+                {"out": qi8([1, 2], axis=1)[4, 2]},
+            ),
         ],
     ),
     traced(sizes_from_dimensions, f32[B, T, 3]),
