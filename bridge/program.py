@@ -43,8 +43,9 @@ class Program:
         pairs = zip(self.signature.input_names, self.signature.function.inputs, strict=True)
         return {name: value for name, value in pairs if name not in self.constants}
 
-    def in_form(self, form: Form) -> Program:
-        return replace(self, target=replace(self.target, form=form))
+    def in_form(self, form: Form, unbatched: bool = False) -> Program:
+        target = replace(self.target, form=form, unbatched=unbatched and form == "cpu")
+        return replace(self, target=target)
 
     def environment(self, arguments: Sequence[Any]) -> Environment:
         named = dict(zip(self.inputs, arguments, strict=True)) | dict(self.constants)

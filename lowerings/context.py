@@ -26,6 +26,8 @@ class Target:
     form: Form = "canonical"
     kernels: Kernels = "reference"
     precision: Precision = "highest"
+    unbatched: bool = False
+    """This is for the CPU and nothing will `vmap` it, so its shapes are those that XLA sees."""
     seed: int = 0
     """For the random ops that have none of their own."""
 

@@ -29,6 +29,10 @@ Finish: TypeAlias = Callable[[Array], Array]
 LANES = 64
 """A last axis this long keeps the CPU's vector units full."""
 
+MIN_LIBRARY_WEIGHTS = 1 << 11
+MIN_COPIED_PADDING = 1 << 13
+"""From this many elements, padding by whole rows is worth its extra kernels."""
+
 MAX_SLICED_TAPS = 128
 """Patches of larger windows are gathered, since a slice for each tap would take long to compile."""
 
@@ -63,6 +67,10 @@ def matmul(x: Array, w: Array, target: Target, transposed: bool = False) -> jax.
         "precision": target.dot_precision if is_float(x.dtype) else None,
         "preferred_element_type": accumulator(x),
     }
+    if w.ndim == 2 and x.size == depth and target.unbatched and w.size >= MIN_LIBRARY_WEIGHTS:
+        # For one row XLA has only a scalar loop, up to 20 times slower than its library on two.
+        rows = settle(jnp.broadcast_to(x.reshape(1, depth), (2, depth)), target)
+        return settle(matmul(rows, w, target, transposed), target)[0].reshape(*x.shape[:-1], -1)
     if w.ndim == 2:
         return lax.dot_general(x, w, (((x.ndim - 1,), (int(transposed),)), ((), ())), **options)
     if x.dtype == np.int8 and target.form == "cpu":
@@ -163,17 +171,39 @@ def _depthwise(
         wide = np.dtype(np.int32)
     if channels < LANES and window.strides[-1] == 1 and isinstance(x.shape[-2], int):
         # A row of pixels is one long vector, in which a neighbour lies `channels` further on.
-        x = window.pad(x, fill)
-        x = x.reshape(*x.shape[:-2], -1, 1)
+        x = _padded_rows(x, window, target, fill)[..., None]
         dilations = (*window.dilations[:-1], window.dilations[-1] * channels)
         window = replace(window.unpadded, dilations=dilations)
         taps = [lax.squeeze(tap, [-1]) for tap in window.taps(x, fill)]
     else:
+        if isinstance(x.shape[-2], int):
+            x = _padded_rows(x, window, target, fill).reshape(window.padded_shape(x.shape))
+            window = window.unpadded
         taps = list(window.taps(x, fill))
     weights = w.astype(wide).reshape(-1, channels)
     terms = (tap.astype(wide) * per_channel(weights[k], tap) for k, tap in enumerate(taps))
     sums = functools.reduce(lax.add, terms).astype(accumulator(x))
     return settle(finish(sums), target).reshape(shape)
+
+
+def _padded_rows(x: Array, window: Window, target: Target, fill: int) -> Array:
+    """`window.pad(x)` with the last two axes as one, along which the CPU can use its vectors."""
+    sizes = (*x.shape[1:], *(size for pad in window.pads for size in pad))
+    plain = (
+        window.is_padded and not window.gaps and all(isinstance(n, int) and n >= 0 for n in sizes)
+    )
+    if target.form != "cpu" or not plain or math.prod(x.shape[1:]) < MIN_COPIED_PADDING:
+        x = window.pad(x, fill)
+        return x.reshape(*x.shape[:-2], -1)
+    *outer, (left, right) = window.pads
+    widths = [*outer, (left * x.shape[-1], right * x.shape[-1])]
+    rows = settle(x.reshape(*x.shape[:-2], -1), target)
+    for axis, sides in reversed([*enumerate(widths, 1)]):
+        # XLA pads element by element, but joins by copying rows.
+        shapes = ((*rows.shape[:axis], n, *rows.shape[axis + 1 :]) for n in sides)
+        before, after = (settle(jnp.full(shape, fill, x.dtype), target) for shape in shapes)
+        rows = settle(lax.concatenate([before, rows, after], axis), target)
+    return rows
 
 
 def _as_planar(
@@ -195,8 +225,10 @@ def _dense_on_cpu(
 ) -> Array:
     shape = (x.shape[0], *window.output_sizes(x.shape), w.shape[-1])
     pixels = _pixels_at_once(w, window, shape[2]) if not is_float(x.dtype) else 1
+    if pixels > 2 and target.unbatched and window.sizes[1] > 1:
+        return settle(finish(_runs_dot(x, w, window, target, fill, pixels)), target).reshape(shape)
     if pixels > 1:
-        x, w, window = _merge_pixels(x, w, window, fill, pixels)
+        x, w, window = _merge_pixels(x, w, window, target, fill, pixels)
     if any(sum(pad) >= size for pad, size in zip(window.pads, window.sizes, strict=True)):
         # The library takes no more padding than SAME gives.
         x, window = settle(window.pad(x, fill), target), window.unpadded
@@ -204,7 +236,9 @@ def _dense_on_cpu(
         functools.partial(form, w=w, window=window, target=target, fill=fill)
         for form in (_patch_dot, _convolution)
     )
-    if math.prod(window.sizes) == 1 or x.shape[-1] <= 16 or x.dtype not in (np.int8, np.float32):
+    if window.sizes == x.shape[1:3] and not window.is_padded:
+        sums: Array = matmul(x.reshape(x.shape[0], -1), w.reshape(-1, w.shape[-1]), target)
+    elif math.prod(window.sizes) == 1 or x.shape[-1] <= 16 or x.dtype not in (np.int8, np.float32):
         sums = patch_dot(x)
     elif is_float(x.dtype):
         sums = convolution(x)
@@ -224,8 +258,38 @@ def _pixels_at_once(w: Array, window: Window, width: int) -> int:
     return max((k for k in fits if width % k == 0), default=1)
 
 
+def _runs_dot(x: Array, w: Array, window: Window, target: Target, fill: int, pixels: int) -> Array:
+    """`_merge_pixels` as a dot, over the run of bytes that the pixels see in each row.
+
+    That beats the library's convolution on a few channels, but not under `vmap`.
+    """
+    height, width, inputs, outputs = w.shape
+    step, (rows, columns) = window.strides[1] * inputs, window.output_sizes(x.shape)
+    run = -(-((pixels - 1) * step + width * inputs) // 16) * 16
+    merged = np.zeros((height, run, pixels, outputs), w.dtype)
+    for k in range(pixels):
+        merged[:, k * step : k * step + width * inputs, k] = w.reshape(height, -1, outputs)
+    left = window.pads[1][0]
+    right = -(-((columns - pixels) * step + run) // inputs) - x.shape[2] - left
+    x = _padded_rows(x, replace(window, pads=(window.pads[0], (left, right))), target, fill)
+    lines = (
+        np.arange(rows)[:, None, None] * window.strides[0] + np.arange(height) * window.dilations[0]
+    )
+    starts = lines * x.shape[-1] + np.arange(0, columns, pixels)[:, None] * step
+    numbers = lax.GatherDimensionNumbers((0, 2), (), (1,))
+    runs = lax.gather(
+        x.reshape(x.shape[0], -1),
+        starts.reshape(-1, 1).astype(np.int32),
+        numbers,
+        (x.shape[0], run),
+        mode="promise_in_bounds",
+    )
+    patches = settle(runs, target).reshape(x.shape[0], -1, height * run)
+    return matmul(patches, merged.reshape(height * run, -1), target)
+
+
 def _merge_pixels(
-    x: Array, w: Array, window: Window, fill: int, pixels: int
+    x: Array, w: Array, window: Window, target: Target, fill: int, pixels: int
 ) -> tuple[Array, np.ndarray, Window]:
     """The same convolution on a view of `x` that joins neighbours, giving `pixels` at a time.
 
@@ -241,7 +305,7 @@ def _merge_pixels(
     columns = window.output_sizes(x.shape)[1] // pixels + taps - 1
     left = window.pads[1][0]
     pads = (window.pads[0], (left, columns * joined - x.shape[2] - left))
-    x = replace(window, pads=pads).pad(x, fill)
+    x = _padded_rows(x, replace(window, pads=pads), target, fill)
     return (
         x.reshape(*x.shape[:2], columns, joined * inputs),
         merged.reshape(height, taps, joined * inputs, pixels * outputs),

@@ -17,7 +17,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Target
-from lowerings.convolution import accumulator, convolve, group_count, matmul, per_channel, settle
+from lowerings.convolution import (
+    LANES,
+    accumulator,
+    convolve,
+    group_count,
+    matmul,
+    per_channel,
+    settle,
+)
 from lowerings.pooling import window_sum
 from lowerings.types import Array
 from lowerings.window import Window
@@ -56,6 +64,10 @@ def integer_convolution(
     if not (w_zero and depth):
         return convolve(x, w, window, target, finish, x_zero)
     groups, depth = group_count(x, w), w.shape[-2]
+    if target.form == "cpu" and groups == 1 and w.shape[-1] < LANES and isinstance(w, np.ndarray):
+        # A second product has the layout of the first, in which `finish` can use whole vectors.
+        excess = convolve(x, np.full(w.shape, w_zero, w.dtype), window, target, lambda y: y, x_zero)
+        return convolve(x, w, window, target, lambda y: finish(y - excess.reshape(y.shape)), x_zero)
     totals: Array = jnp.sum(x.reshape(*x.shape[:-1], groups, depth), -1, accumulator(x))
     if window.gaps:
         totals = window_sum(window.pad(totals, x_zero * depth), window.unpadded, target)

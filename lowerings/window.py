@@ -66,6 +66,9 @@ class Window:
             for n, size, stride, dilation, pad in axes
         ]
 
+    def padded_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return jax.eval_shape(lambda x: self.pad(x, 0), jax.ShapeDtypeStruct(shape, "int8")).shape
+
     def pad(self, x: Array, fill: Any) -> Array:
         if not self.is_padded:
             return x

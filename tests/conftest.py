@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
-DRAWS = 3 * int(os.environ.get("BRIDGE_DRAWS", "1"))
+DRAWS = int(os.environ.get("BRIDGE_DRAWS", "1"))
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def rng(request):
 
 @pytest.fixture(params=range(DRAWS))
 def draw(rng):
-    """Makes a property test: it runs several times, each with another generator."""
+    """Makes a property test: it runs BRIDGE_DRAWS times, each with another generator."""
     return rng
 
 

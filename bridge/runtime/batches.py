@@ -2,76 +2,99 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from bridge.ir.graph import reachable
+from bridge.ir.graph import Node, reachable
+from bridge.passes import liveness
 from bridge.program import Program, State
 from bridge.runtime.devices import Device
-from lowerings.types import Padded, TensorType
+from lowerings.types import Padded
 
 CPU_BATCH_ELEMENTS = 1 << 16
 """A micro-batch's largest tensor has about this many elements, so that layers meet in L2."""
 ACCELERATOR_BATCH_ELEMENTS = 1 << 27
 CPU_CALL_ELEMENTS = 1 << 23
 """One call computes about this many elements in all, which hides the cost of making it."""
+CPU_CALL_RESULTS = 1 << 18
+"""Collecting the steps' results is a copy, which must stay in the cache."""
 MAX_SAMPLES_PER_CALL = 1 << 12
-BRANCHES = frozenset({"tfl.if", "stablehlo.case"})
+BRANCHES = frozenset({"tfl.if", "stablehlo.case", *liveness.BRANCHES})
 """A batch would run every branch on every sample, even a loop that only ends on some."""
 
 
 class Batches:
-    """Compiles once, whatever the number of samples: the last call is padded."""
+    """Compiles once, whatever the number of samples: a call is told how many steps to take."""
 
     def __init__(
         self, program: Program, device: Device, sample: Sequence[Any], state: State
     ) -> None:
-        self.program, self.device = program.in_form(device.form), device
+        self.device = device
         self.checks: list[tuple[Any, str]] = []
-        self.steps, self.batch = _plan(program, device, sample)
+        with jax.enable_x64(True):
+            self.steps, self.batch = _plan(program, device, sample, state)
+        self.program = program.in_form(device.form, self.batch == 1)
 
         def one(arguments: Sequence[Any], state: State) -> tuple[Any, Any]:
             traced = self.program(arguments, state)
             self.checks = traced.checks
             return traced.outputs, traced.effects.fault if traced.checks else None
 
-        def many(arguments: Sequence[Any], state: State) -> Any:
+        @jax.jit
+        def step(arguments: Sequence[Any], state: State) -> Any:
             if self.batch > 1:
-                return lax.map(jax.vmap(lambda xs: one(xs, state)), arguments)
-            results = lax.map(lambda xs: one(xs, state), [x[:, 0] for x in arguments])
-            return jax.tree.map(lambda y: y[:, None], results)
+                return jax.vmap(lambda xs: one(xs, state))(arguments)
+            return jax.tree.map(lambda y: y[None], one([x[0] for x in arguments], state))
+
+        def many(arguments: Sequence[Any], steps: Any, state: State) -> Any:
+            first = [x[0] for x in arguments]
+            if self.steps == 1:
+                return jax.tree.map(lambda y: y[None], step(first, state))
+
+            def store(k: Any, results: Any) -> Any:
+                found = step([x[k] for x in arguments], state)
+                return jax.tree.map(
+                    lambda ys, y: lax.dynamic_update_index_in_dim(ys, y, k, 0), results, found
+                )
+
+            shapes = step.eval_shape(first, state)
+            blank = jax.tree.map(lambda y: jnp.zeros((self.steps, *y.shape), y.dtype), shapes)
+            return lax.fori_loop(np.int32(0), steps, store, blank)
 
         shapes = [jax.ShapeDtypeStruct((self.steps, self.batch, *x.shape), x.dtype) for x in sample]
         with jax.enable_x64(True):
-            self.compiled = device.compile(many, shapes, state)
+            self.compiled = device.compile(many, shapes, np.int32(0), state)
 
     def __call__(self, arrays: Sequence[np.ndarray], state: State) -> list[np.ndarray]:
         total, size = len(arrays[0]), self.steps * self.batch
+        # On an accelerator, a second thread overlaps one call's transfers with another's work.
+        threads = _cores() if self.device.form == "cpu" else 2
+        share = min(size, max(-(-total // (threads * self.batch)), 1) * self.batch)
         infos, tree = jax.tree.flatten(self.compiled.out_info)
         results = [np.empty((total, *info.shape[2:]), info.dtype) for info in infos]
 
         def run(start: int) -> None:
-            count = min(size, total - start)
+            count = min(share, total - start)
             chunks = [x[start : start + count] for x in arrays]
             if count < size:  # Repeat a real sample, on which every loop is known to end.
                 chunks = [x[np.minimum(np.arange(size), count - 1)] for x in chunks]
             chunks = [x.reshape(self.steps, self.batch, *x.shape[1:]) for x in chunks]
             with jax.enable_x64(True):
-                leaves = jax.tree.leaves(self.compiled(chunks, state))
+                steps = np.int32(-(-count // self.batch))
+                leaves = jax.tree.leaves(self.compiled(chunks, steps, state))
             for result, leaf in zip(results, leaves, strict=True):
                 rows = np.asarray(leaf).reshape(size, *result.shape[1:])
                 result[start : start + count] = rows[:count]
 
-        # On an accelerator, a second thread overlaps one call's transfers with another's work.
-        with ThreadPoolExecutor(_cores() if self.device.form == "cpu" else 2) as pool:
-            list(pool.map(run, range(0, total, size)))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, range(0, total, share)))
         outputs, faults = jax.tree.unflatten(tree, results)
         if faults is not None and faults.any():
             first = int(np.flatnonzero(faults)[0])
@@ -87,27 +110,27 @@ class Batches:
 def stack(rows: Sequence[Any], value: Any) -> np.ndarray:
     """One array if the samples' results have one shape, and else an object array of them."""
     if not rows:
-        return np.empty((0, *(size or 0 for size in value.type.shape)), value.type.dtype)
+        return np.empty((0, *(size or 0 for size in value.type.shape or ())), value.type.dtype)
     if len({row.shape for row in rows}) == 1:
         return np.stack(rows)
     return np.fromiter(rows, object, len(rows))
 
 
-def _plan(program: Program, device: Device, sample: Sequence[Any]) -> tuple[int, int]:
+def _plan(program: Program, device: Device, sample: Sequence[Any], state: State) -> tuple[int, int]:
     """Micro-batches in a call, and samples in a micro-batch."""
+    sizes = [max(x.size, 1) for x in sample]
 
-    def elements(value: Any) -> int:
-        shape = value.type.shape if isinstance(value.type, TensorType) else None
-        return math.prod(d or 1 for d in shape or ())
+    def measure(node: Node, operands: list[Any], results: list[Any]) -> list[Any]:
+        if not varying.isdisjoint(node.operands):
+            varying.update(node.outputs)
+            sizes.extend(max(y.size, 1) for y in jax.tree.leaves(results) if hasattr(y, "size"))
+        return results
 
-    given = sum(math.prod(x.shape) for x in sample)
-    growth = max(given // max(sum(map(elements, program.inputs.values())), 1), 1)
-    nodes = program.signature.function.nodes
-    computed = set(program.inputs.values())
-    for node in nodes:
-        if not computed.isdisjoint(node.operands):
-            computed.update(node.outputs)
-    sizes = [max(elements(value) * growth, 1) for value in computed]
+    varying, canonical = set(program.inputs.values()), program.in_form("canonical")
+    outputs = jax.eval_shape(
+        lambda *given: canonical(*given, observe=measure).outputs, sample, state
+    )
+    stored = max(sum(y.size for y in jax.tree.leaves(outputs)), 1)
     inner = (
         node for function in reachable([program.signature.function]) for node in function.nodes
     )
@@ -116,7 +139,7 @@ def _plan(program: Program, device: Device, sample: Sequence[Any]) -> tuple[int,
     if device.form != "cpu":
         return 1, _power_of_two(ACCELERATOR_BATCH_ELEMENTS // max(sizes), MAX_SAMPLES_PER_CALL)
     batch = _power_of_two(CPU_BATCH_ELEMENTS // max(sizes), 256)
-    steps = CPU_CALL_ELEMENTS // (batch * sum(sizes))
+    steps = min(CPU_CALL_ELEMENTS // sum(sizes), CPU_CALL_RESULTS // stored) // batch
     return _power_of_two(steps, MAX_SAMPLES_PER_CALL // batch), batch
 
 

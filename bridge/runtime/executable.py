@@ -19,7 +19,7 @@ class Executable:
     def __init__(
         self, program: Program, device: Device, arguments: Sequence[Any], state: State
     ) -> None:
-        self.program = program.in_form(device.form)
+        self.program = program.in_form(device.form, unbatched=True)
         self.checks: list[tuple[Any, str]] = []
         with jax.enable_x64(True):
             self.compiled = device.compile(self.function, list(arguments), state)

@@ -41,6 +41,7 @@ class Runner:
     def run(
         self, device: Device, arguments: Sequence[Any], state: State
     ) -> tuple[list[np.ndarray], State]:
+        state = dict(sorted(state.items()))  # As a compiled function gives it back.
         step = self._step(device, _shapes(arguments), tuple(state), _shapes(state.values()))
         return step(arguments, state)
 

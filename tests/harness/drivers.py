@@ -70,14 +70,14 @@ def _run(case):
 
 
 def _forms(case, model, recording):
-    def traced(form):
-        program = model.program.in_form(form)
+    def traced(form, unbatched=False):
+        program = model.program.in_form(form, unbatched)
         return jax.jit(lambda xs: program(xs, model.initial_state).outputs).trace(xs)
 
     xs = recording.inputs[0]
     with jax.enable_x64(True):
-        seen = {str(traced("cpu").jaxpr)}
-        for form in ("gpu", "tpu"):
+        seen = {str(traced("cpu", unbatched=True).jaxpr)}
+        for form in ("cpu", "gpu", "tpu"):
             if (key := str((trace := traced(form)).jaxpr)) not in seen:
                 seen.add(key)
                 _compare(case, f"{form} form", trace.lower().compile()(xs), recording.outputs[0])

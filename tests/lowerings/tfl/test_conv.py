@@ -70,6 +70,7 @@ CASES = [
         conv(t[1, 9, 11, 4], (5, 3, 4, 4), **ODD, fused_activation_function="RELU_N1_TO_1"),
         conv(t[1, 4, 8, 8], (16, 1, 1, 8), **SAME),
         conv(t[1, 5, 5, 6], (4, 2, 2, 3), **SAME, id="grouped"),
+        conv(t[1, 64, 64, 3], (8, 3, 3, 3), **SAME, id="stem"),
         conv(t[B, 5, 5, 2], (4, 3, 3, 2), **SAME),
         conv(t[2, 7, 6, 5], (1, 3, 3, 5), depthwise=True, **SAME, fused_activation_function="RELU"),
         conv(t[1, 9, 9, 3], (1, 2, 3, 6), depthwise=True, **ODD, depth_multiplier=2),
@@ -190,6 +191,22 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_matches_litert(case):
     verify(case)
+
+
+@pytest.mark.parametrize("depthwise", [False, True])
+@pytest.mark.parametrize("type", [f32, qi8(0.05, -7), qu8(0.05, 131)], ids=repr)
+def test_any_large_image(draw, type, depthwise):
+    """Few channels and many pixels, for which the CPU has forms of its own."""
+    inputs, stride = pick(draw, 1, 3, 4, 8), pick(draw, 1, 2)
+    taps = pick(draw, (3, 3), (3, 3), (5, 2), (1, 7))
+    filter = (1, *taps, inputs) if depthwise else (pick(draw, 4, 8, 16), *taps, inputs)
+    shape = (pick(draw, 1, 2), pick(draw, 96, 97), 96 + pick(draw, 0, 0, taps[1] - 1), inputs)
+    options = {
+        "padding": pick(draw, "SAME", "SAME", "VALID"),
+        "stride_h": stride,
+        "stride_w": stride,
+    }
+    verify_run(conv(type[shape], filter, depthwise, dilation_h_factor=pick(draw, 1, 2), **options))
 
 
 @pytest.mark.parametrize(
