@@ -1,14 +1,7 @@
 """The parts of TensorFlow's protocol buffers that we read. The parsers skip all other fields."""
 
-from __future__ import annotations
+from lowerings.messages import declare
 
-import functools
-from typing import Any
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-# Each field is `number name type`. A type may be `*repeated` or a map, `key>value`. A `?` marks
-# the fields of a message that exclude each other.
 MESSAGES = {
     "SavedModel": "1 saved_model_schema_version int64, 2 meta_graphs *MetaGraphDef",
     "MetaGraphDef": """1 meta_info_def MetaInfoDef, 2 graph_def GraphDef, 3 saver_def SaverDef,
@@ -86,49 +79,10 @@ DATA_TYPES = """INVALID FLOAT DOUBLE INT32 UINT8 INT16 INT8 STRING COMPLEX64 INT
 REFERENCE = 100
 """What a TF1 reference to a type adds to its number."""
 
-_Field: Any = descriptor_pb2.FieldDescriptorProto
-
-
-@functools.cache
-def message(name: str) -> Any:
-    """The class for one of `MESSAGES`."""
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
-
-
-@functools.cache
-def _pool() -> Any:
-    """Our own, so that it cannot clash with an imported TensorFlow."""
-    file = descriptor_pb2.FileDescriptorProto(name="bridge.proto", syntax="proto3")
-    types = file.enum_type.add(name="DataType")
-    for number, name in enumerate(DATA_TYPES):
-        types.value.add(name=f"DT_{name}", number=number)
-        types.value.add(name=f"DT_{name}_REF", number=number + REFERENCE)
-    for name, fields in MESSAGES.items():
-        declared = file.message_type.add(name=name)
-        for field in fields.split(","):
-            _add_field(declared, *field.split())
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return pool
-
-
-def _add_field(owner: Any, number: str, name: str, type: str) -> None:
-    if ">" in type:
-        entry = owner.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
-        entry.options.map_entry = True
-        key, value = type.split(">")
-        _add_field(entry, "1", "key", key)
-        _add_field(entry, "2", "value", value)
-        type = f"*{owner.name}.{entry.name}"
-    label = _Field.LABEL_REPEATED if type.startswith("*") else _Field.LABEL_OPTIONAL
-    field = owner.field.add(name=name, number=int(number), label=label)
-    if type.startswith("?"):
-        field.oneof_index = 0
-        if not owner.oneof_decl:
-            owner.oneof_decl.add(name="kind")
-    type = type.lstrip("*?")
-    if type.islower():
-        field.type = _Field.Type.Value(f"TYPE_{type.upper()}")
-    else:
-        field.type = _Field.TYPE_ENUM if type == "DataType" else _Field.TYPE_MESSAGE
-        field.type_name = f".{type}"
+_TYPE_NUMBERS = {
+    f"DT_{name}{suffix}": number + offset
+    for number, name in enumerate(DATA_TYPES)
+    for suffix, offset in (("", 0), ("_REF", REFERENCE))
+}
+message = declare(MESSAGES, enums={"DataType": _TYPE_NUMBERS})
+"""The class for one of `MESSAGES`."""
