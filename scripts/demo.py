@@ -15,7 +15,7 @@ STEPS = (
 )
 
 if __name__ == "__main__":
-    python = prepare()
+    python = prepare(extras="")
     (ROOT / "build").mkdir(exist_ok=True)
     for step in STEPS:
         print("\n$ bridge", *step, flush=True)

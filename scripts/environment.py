@@ -25,15 +25,16 @@ def prepare(extras: str = "test", folder: str = ".venv", only: str | None = None
     stamp = home / f"ready-{hashlib.sha256(recipe + f'{extras}{ROOT}'.encode()).hexdigest()[:12]}"
     if stamp.exists() and python.exists():
         return python
+    install = [str(python), "-m", "pip", "install", "-q", "--disable-pip-version-check"]
+    install += ["-c", "constraints.txt", "-e", f".[{extras}]" if extras else "."]
+    if python.exists() and subprocess.call(install, cwd=ROOT) == 0:
+        stamp.touch()
+        return python
     for version, base in interpreters():
         if only and version != tuple(map(int, only.split("."))):
             continue
         print(f"Setting up {folder} with Python {version[0]}.{version[1]} ...", file=sys.stderr)
-        install = ["install", "-q", "--disable-pip-version-check", "-c", "constraints.txt"]
-        steps = (
-            [base, "-m", "venv", "--clear", str(home)],
-            [str(python), "-m", "pip", *install, "-e", f".[{extras}]"],
-        )
+        steps = [base, "-m", "venv", "--clear", str(home)], install
         if all(subprocess.call(step, cwd=ROOT) == 0 for step in steps):
             stamp.touch()
             return python

@@ -128,7 +128,7 @@ def _plan(program: Program, device: Device, sample: Sequence[Any], state: State)
 
     varying, canonical = set(program.inputs.values()), program.in_form("canonical")
     outputs = jax.eval_shape(
-        lambda *given: canonical(*given, observe=measure).outputs, sample, state
+        lambda xs, state: canonical(xs, state, observe=measure).outputs, sample, state
     )
     stored = max(sum(y.size for y in jax.tree.leaves(outputs)), 1)
     inner = (
