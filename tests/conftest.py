@@ -10,6 +10,11 @@ DRAWS = int(os.environ.get("BRIDGE_DRAWS", "1"))
 
 
 @pytest.fixture
+def example(request):
+    return request.config.rootpath / "examples/digits_int8.tflite"
+
+
+@pytest.fixture
 def rng(request):
     """Seeded by the test's name."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))

@@ -4,12 +4,6 @@ import pytest
 
 from lowerings import registry
 from tests.harness import B, Graph, build, const, f32
-from tests.harness.rows import ROOT
-
-
-@pytest.fixture
-def example():
-    return ROOT / "examples/digits_int8.tflite"
 
 
 @pytest.fixture
