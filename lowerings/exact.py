@@ -52,5 +52,11 @@ def clamp(x: Array, low: Any, high: Any) -> Array:
 
 def lookup(table: np.ndarray, x: QArray) -> Array:
     """Map each code through a table with an entry for each of `x.type.all_codes()`."""
-    index = x.codes.astype(np.int32) - np.int32(x.type.min)
+    return take(table, x.codes.astype(np.int32) - np.int32(x.type.min))
+
+
+def take(table: np.ndarray, index: Array) -> Array:
+    """table[index], for indices known to be in bounds."""
+    if isinstance(index, np.ndarray | np.generic):
+        return table[index]
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

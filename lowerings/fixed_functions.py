@@ -8,10 +8,9 @@ from __future__ import annotations
 import functools
 import math
 
-import jax.numpy as jnp
 import numpy as np
 
-from lowerings.exact import clamp
+from lowerings.exact import clamp, take
 from lowerings.fixed_point import (
     INT32_MAX,
     exp_of_negative,
@@ -24,13 +23,6 @@ from lowerings.fixed_point import (
     two_over_one_plus,
 )
 from lowerings.types import Array
-
-
-def take(table: np.ndarray, index: Array) -> Array:
-    """table[index], for indices known to be in bounds."""
-    if isinstance(index, np.ndarray | np.generic):
-        return table[index]
-    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def interpolate(knots: np.ndarray, position: Array, bits: int) -> Array:

@@ -33,7 +33,9 @@ def grouped():
 
 def transposed(width):
     options = {**SAME, "stride_w": 2, "out": f32}
-    return Case("tfl.transpose_conv", [1, 1, width, 1], const(POWERS), PAIR, **options)
+    return Case(
+        "tfl.transpose_conv", [1, 1, width, 1], const(POWERS.reshape(1, 1, 3, 1)), PAIR, **options
+    )
 
 
 def tf_transposed(width):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import os
 import tempfile
 import zlib
@@ -17,6 +18,7 @@ os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISI
 
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework.op_def_library import apply_op
 
 v1 = tf.compat.v1
 v1.logging.set_verbosity(v1.logging.ERROR)
@@ -27,14 +29,13 @@ CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
 
 def raw(op, /, *operands, **attributes):
     """Add an op by its name. An operand that the op takes several of is a list."""
-    definition = op_def_registry.get(op)
-    names = (argument.name for argument in definition.input_arg)
-    keywords = dict(zip(names, operands, strict=True)) | attributes
-    if hasattr(tf.raw_ops, op):
-        return getattr(tf.raw_ops, op)(**keywords)
-    from tensorflow.python.framework.op_def_library import apply_op
-
-    return apply_op(op, **keywords)
+    names = [argument.name for argument in op_def_registry.get(op).input_arg]
+    function = getattr(tf.raw_ops, op, functools.partial(apply_op, op))
+    if not set(names) <= (parameters := inspect.signature(function).parameters).keys():
+        names = (
+            [*parameters][: len(names)] if hasattr(tf.raw_ops, op) else names
+        )  # Some are renamed.
+    return function(**dict(zip(names, operands, strict=True)), **attributes)
 
 
 class TfCase(Case):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import os
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
@@ -12,8 +10,7 @@ import numpy as np
 
 from lowerings.context import Target
 from lowerings.errors import Unsupported
-from lowerings.exact import clamp, round_away
-from lowerings.fixed_functions import take
+from lowerings.exact import clamp, round_away, take
 from lowerings.fixed_point import Multiplier, multiply, shift_right_away
 from lowerings.integer_product import integer_matmul
 from lowerings.tfl.hybrid import unfused
@@ -28,6 +25,7 @@ from lowerings.tfl.recurrent.integers import (
     stored,
 )
 from lowerings.tfl.recurrent.lstm_layer import CELL, FORGET, OUTPUT, Layer
+from lowerings.tfl.tables import host_libm
 from lowerings.types import Array, QArray, QType, TensorType, require_storage
 
 
@@ -108,9 +106,7 @@ def _logistic(x: np.ndarray) -> np.ndarray:
 
 def _tanh(x: np.ndarray) -> np.ndarray:
     """The C library's, as LiteRT calls it. Some are off by a last bit, which truncation shows."""
-    tanhf = ctypes.CDLL("ucrtbase" if os.name == "nt" else None).tanhf
-    tanhf.argtypes, tanhf.restype = [ctypes.c_float], ctypes.c_float
-    return np.array([*map(tanhf, x.tolist())], np.float32)
+    return host_libm("tanh", x)
 
 
 def _through(function: Callable[[np.ndarray], np.ndarray], codes: Array, exponent: int) -> Array:
