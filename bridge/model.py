@@ -146,7 +146,7 @@ class Model:
         """Run one set of inputs. Compiles once per shape, and carries state from call to call."""
         where, store = devices.find(device), self._store
         arguments = [np.asarray(x) for x in specs.in_order(self.inputs, inputs)]
-        if store.initial:
+        if store.changes:
             with store.lock:
                 state = store.current or store.initial
                 results, store.current = self.runner.run(where, arguments, state)

@@ -49,6 +49,8 @@ class Store:
                 shape = [1 if size is None else size for size in value.type.shape or ()]
                 self.initial[ref.name] = np.zeros(shape, value.type.dtype)
                 self.initial[assigned_flag(ref).name] = np.zeros((), bool)
+        self.changes = bool(self.initial or changing)
+        """Calls leave state behind, if only in a resource that starts without a value."""
 
     def _initializers(self, roots: Sequence[Function], entry: Function) -> Iterator[Function]:
         """A table of strings that only another signature uses must not stop this one."""

@@ -87,6 +87,9 @@ class Context:
     frozen: Mapping[str, Array] = field(default_factory=dict)
     """Variables that never change."""
 
+    def holds(self, ref: Ref) -> bool:
+        return ref.name in self.frozen or ref.name in self.effects.variables
+
     def read(self, ref: Ref) -> Array:
         if ref.name in self.frozen:
             return self.frozen[ref.name]
