@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 
 from lowerings.errors import Unsupported
-from lowerings.exact import clamp
-from lowerings.fixed_functions import log_of_at_least_one, take
+from lowerings.exact import clamp, take
+from lowerings.fixed_functions import log_of_at_least_one
 from lowerings.fixed_point import (
     INT32_MAX,
     Multiplier,

@@ -31,10 +31,9 @@ def raw(op, /, *operands, **attributes):
     """Add an op by its name. An operand that the op takes several of is a list."""
     names = [argument.name for argument in op_def_registry.get(op).input_arg]
     function = getattr(tf.raw_ops, op, functools.partial(apply_op, op))
-    if not set(names) <= (parameters := inspect.signature(function).parameters).keys():
-        names = (
-            [*parameters][: len(names)] if hasattr(tf.raw_ops, op) else names
-        )  # Some are renamed.
+    parameters = inspect.signature(function).parameters
+    if hasattr(tf.raw_ops, op) and not parameters.keys() >= {*names}:  # Python renames some.
+        names = [*parameters][: len(names)]
     return function(**dict(zip(names, operands, strict=True)), **attributes)
 
 
