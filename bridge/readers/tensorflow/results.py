@@ -53,6 +53,7 @@ _PATTERNS = {
     "dtype": """Const Empty FakeParam ImageProjectiveTransformV2 ImageProjectiveTransformV3
         ParameterizedTruncatedNormal Placeholder PlaceholderV2 PlaceholderWithDefault
         RandomStandardNormal RandomUniform ReadVariableOp ResourceGather ResourceGatherNd
+        StatelessRandomGammaV2 StatelessRandomGammaV3
         StatelessParameterizedTruncatedNormal StatelessRandomUniformInt StatelessRandomUniformIntV2
         TensorArrayGatherV3 TensorArrayReadV3 TruncatedNormal Variable VariableV2""",
     "dtype=float32": """Dequantize StatefulStandardNormalV2 StatefulTruncatedNormal StatefulUniform

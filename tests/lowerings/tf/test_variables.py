@@ -3,7 +3,7 @@ import pytest
 
 import bridge
 from tests.harness import B, bf16, c64, f16, f32, f64, given, i32, i64, u8, verify
-from tests.harness.stateful import after, variable
+from tests.harness.stateful import after, assert_runs_alike, variable
 from tests.harness.tensorflow import TfCase, raw, tf, v1
 
 
@@ -78,14 +78,6 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_matches_tensorflow(case):
     verify(case)
-
-
-def assert_runs_alike(case):
-    model, calls = case.load(), case.samples()
-    for (x,), (want,) in zip(calls, case.answer(calls), strict=True):
-        (got,) = model.run({model.inputs[0].name: x}).values()
-        np.testing.assert_array_equal(got, want, strict=True)
-    return model
 
 
 def test_a_variable_may_change_its_shape():
