@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX
 from lowerings.types import Array, TensorType, Type
+
+MAX_HOST_ELEMENTS = 1 << 16
+"""A new tensor that is larger stays as computation, so it is not worth making on the host."""
 
 
 class Span(NamedTuple):
@@ -32,6 +36,12 @@ class Span(NamedTuple):
     @property
     def lowest(self) -> Any:
         return self.start if self.step > 0 else self.start - number(self.extent - 1, self.start)
+
+
+def library(*xs: Array, making: Sequence[Any] = ()) -> Any:
+    """NumPy, which compiles nothing, if the operands are known and the shape to make is small."""
+    small = not any(map(is_symbolic_dim, making)) and math.prod(making) <= MAX_HOST_ELEMENTS
+    return np if small and all(isinstance(x, np.ndarray | np.generic) for x in xs) else jnp
 
 
 def number(size: Any, beside: Any) -> Any:
@@ -115,7 +125,7 @@ def take_spans(x: Array, spans: Sequence[Span]) -> Array:
         uneven = is_symbolic_dim(span.length) and abs(span.step) > 1
         if uneven or not surely_at_most(span.extent, x.shape[axis]):
             positions = jnp.arange(span.length, dtype=np.int64) * span.step
-            x = jnp.take(x, positions + number(span.start, positions), axis, mode="clip")
+            x = jnp.take(x, _index(positions + number(span.start, positions)), axis, mode="clip")
             spans[axis] = Span(0, span.length)
 
     starts, extents = [span.lowest for span in spans], [span.extent for span in spans]
@@ -125,8 +135,7 @@ def take_spans(x: Array, spans: Sequence[Span]) -> Array:
         and surely_at_most(start + extent, size)
         for start, extent, size in zip(starts, extents, x.shape, strict=True)
     ):
-        indices = [jnp.asarray(start, np.int64).astype(np.int32) for start in starts]
-        x = lax.dynamic_slice(x, indices, extents, allow_negative_indices=False)
+        x = lax.dynamic_slice(x, [*map(_index, starts)], extents, allow_negative_indices=False)
         starts = [0] * x.ndim
 
     limits = [start + extent for start, extent in zip(starts, extents, strict=True)]
@@ -135,8 +144,23 @@ def take_spans(x: Array, spans: Sequence[Span]) -> Array:
         x = np.asarray(x[tuple(map(slice, starts, limits, strides))])
     elif tuple(lengths) != x.shape:
         x = lax.slice(x, starts, limits, strides if max(strides) > 1 else None)
-    backwards = [axis for axis, span in enumerate(spans) if span.step < 0]
-    return lax.rev(x, backwards) if backwards else x
+    backwards = _backwards(spans)
+    return library(x).flip(x, backwards) if backwards else x
+
+
+def put_spans(x: Array, spans: Sequence[Span], update: Array) -> Array:
+    """`x` with `update` in place of what `take_spans` reads."""
+    if 0 in update.shape:
+        return x
+    update = lax.rev(update, _backwards(spans))
+    gaps = [(0, 0, abs(span.step) - 1) for span in spans]
+    if any(gap for *_, gap in gaps):
+        hit = lax.pad(jnp.ones(update.shape, bool), False, gaps)
+        old = take_spans(
+            x, [Span(span.lowest, n) for span, n in zip(spans, hit.shape, strict=True)]
+        )
+        update = jnp.where(hit, lax.pad(update, np.zeros((), x.dtype), gaps), old)
+    return update_slice(x, update, [_index(span.lowest) for span in spans])
 
 
 def update_slice(x: Array, update: Array, starts: Sequence[Any]) -> Array:
@@ -147,7 +171,16 @@ def update_slice(x: Array, update: Array, starts: Sequence[Any]) -> Array:
         return lax.dynamic_update_slice(x, update, indices, allow_negative_indices=False)
     # JAX wants proof that a symbolic size fits, which some spare room gives.
     room = [(0, 0 if surely_at_most(part, whole) else part, 0) for part, whole in pairs]
-    lasts = [jnp.asarray(whole - part, np.int64) for part, whole in pairs]
+    lasts = [_index(whole - part) for part, whole in pairs]
     roomy = lax.pad(x, np.zeros((), x.dtype), room)
     y = update_slice(roomy, update, list(map(jnp.minimum, starts, lasts)))
     return lax.slice(y, [0] * x.ndim, x.shape)
+
+
+def _backwards(spans: Sequence[Span]) -> tuple[int, ...]:
+    return tuple(axis for axis, span in enumerate(spans) if span.step < 0)
+
+
+def _index(position: Any) -> Array:
+    """JAX cannot transform 64-bit indices unless the caller has turned those types on."""
+    return jnp.asarray(position, np.int64).astype(np.int32)

@@ -2,56 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.core import max_dim, min_dim
-from jax.export import is_symbolic_dim
-from numpy.lib.array_utils import normalize_axis_index
+from jax.core import min_dim
 
+from lowerings import ranges, shaping
 from lowerings.context import Context
-from lowerings.errors import Unsupported
 from lowerings.registry import rule
-from lowerings.slicing import at_most, number, sizes_from, steps_within
-from lowerings.types import Array, Codes, Static, TensorType, dimensions, is_float
+from lowerings.types import Array, Codes, Static, TensorType, is_float
 
-
-@rule("tfl.shape")
-def shape(x: Codes, *, out: TensorType) -> Array:
-    return dimensions(x.shape, out.dtype)
-
-
-@rule("tfl.rank")
-def rank(x: Codes) -> Array:
-    return np.array(x.ndim, np.int32)
-
-
-def _broadcast_dimensions(a: np.ndarray, b: np.ndarray) -> Any:
-    """A symbolic size is never 0, so of two that broadcast the larger is the answer."""
-    sizes = []
-    for m, n in itertools.zip_longest(a[::-1], b[::-1], fillvalue=1):
-        fixed = {size for size in (m, n) if not is_symbolic_dim(size) and size != 1}
-        if len(fixed) > 1:
-            return NotImplemented
-        sizes.append(fixed.pop() if fixed else max_dim(m, n))
-    return sizes[::-1]
-
-
-@rule("tfl.broadcast_args", symbolic=_broadcast_dimensions)
-def broadcast_args(a: Array, b: Array, *, ctx: Context) -> Array:
-    length = max(a.size, b.size)
-    a, b = (jnp.concatenate([np.ones(length - s.size, s.dtype), s]) for s in (a, b))
-    ctx.require((a == b) | (a == 1) | (b == 1), "the shapes do not broadcast.")
-    return jnp.where(a == 1, b, a)
-
-
-@rule("tfl.fill", moves=True)
-def fill(dims: Static, value: Codes) -> Array:
-    return lax.broadcast(value.reshape(()), sizes_from(dims, "dims"))
+rule("tfl.shape")(shaping.shape)
+rule("tfl.rank")(shaping.rank)
+rule("tfl.broadcast_args", symbolic=shaping.broadcast_dimensions)(shaping.broadcast_args)
+rule("tfl.fill", moves=True)(shaping.fill)
 
 
 @rule("tfl.zeros_like")
@@ -64,30 +28,18 @@ def range_of(
     start: Static, limit: Static, delta: Static, *, out: TensorType, ctx: Context
 ) -> Array:
     """Floats are a running sum, so their rounding errors add up."""
-    first, last, step = start.item(), limit.item(), delta.item()
-    if is_symbolic_dim(step):
-        raise Unsupported("`delta` depends on a dynamic dimension. Fix that with shapes=.")
-    ok = at_most(first, last) if step > 0 else step < 0 and at_most(last, first)
-    ctx.require(ok, f"steps of {step} do not lead from {first} to {last}.")
-    if ok is False:
-        return np.zeros(0, out.dtype)
-    if is_float(out.dtype):
-        terms = np.full(math.ceil(abs((limit - start) / delta)), delta)
-        terms[:1] = start
-        return np.cumsum(terms, dtype=out.dtype)
-    if not (is_symbolic_dim(first) or is_symbolic_dim(last)):
-        return np.arange(steps_within(last - first, step), dtype=out.dtype) * step + first
-    steps = jnp.arange(steps_within(last - first, step), dtype=out.dtype) * step
-    return (steps + number(first, steps)).astype(out.dtype)
+    count = ranges.length(ctx, start, limit, delta)
+    if not is_float(out.dtype):
+        return ranges.integers(start.item(), count, delta.item(), out.dtype)
+    terms = np.full(count, delta)
+    terms[:1] = start
+    return np.cumsum(terms, dtype=out.dtype)
 
 
 @rule("tfl.one_hot")
 def one_hot(indices: Array, depth: Static, on: Codes, off: Codes, *, axis: int = 0) -> Array:
-    """An index out of range turns nothing on. Only its low 32 bits count."""
-    at = normalize_axis_index(axis, indices.ndim + 1)
-    sizes = *indices.shape[:at], *sizes_from(depth.reshape(1), "depth"), *indices.shape[at:]
-    hot = lax.broadcasted_iota(np.int32, sizes, at) == jnp.expand_dims(indices.astype(np.int32), at)
-    return jnp.where(hot, on.reshape(()), off.reshape(()))
+    """Only the low 32 bits of an index count."""
+    return shaping.one_hot(indices.astype(np.int32), depth, on, off, axis)
 
 
 @rule("tfl.matrix_diag")

@@ -2,91 +2,40 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jax.export import is_symbolic_dim
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from lowerings.context import Context
-from lowerings.errors import NeedsValue, Unsupported
+from lowerings import shaping
+from lowerings.errors import Unsupported
 from lowerings.exact import lookup, round_away
 from lowerings.registry import rule
-from lowerings.slicing import Span, equal, sizes_from, take_span
+from lowerings.slicing import library
 from lowerings.tfl.fused import saturate
 from lowerings.types import Array, Codes, QArray, QType, Static
+
+rule("tfl.squeeze", moves=True)(shaping.squeeze)
+rule("tfl.expand_dims", moves=True)(shaping.expand_dims)
+rule("tfl.transpose", moves=True)(shaping.transpose)
+rule("tfl.reverse_v2", moves=True)(shaping.reverse)
+rule("tfl.broadcast_to", moves=True)(shaping.broadcast_to)
+rule("tfl.tile", moves=True)(shaping.tile)
 
 
 @rule("tfl.reshape", moves=True)
 def reshape(x: Codes, shape: Static | None, *, new_shape: Sequence[int] = ()) -> Array:
-    """Only an int32 vector overrules the attribute, in which old files spell a scalar as [0].
-
-    Beside a 0, the size -1 is worked out from the sizes that are not 0.
-    """
+    """Only an int32 vector overrules the attribute, in which old files spell a scalar as [0]."""
     if shape is not None and shape.ndim == 1 and shape.dtype != np.int64:
         sizes = shape.tolist()
     else:
         sizes = [] if list(new_shape) == [0] else list(new_shape)
-    sizes_from(np.array([size for size in sizes if size != -1], object), "shape")
-    if 0 in sizes and -1 in sizes:
-        have, taken = (math.prod(d for d in s if d not in (0, -1)) for s in (x.shape, sizes))
-        sizes[sizes.index(-1)] = have // taken
-    return jnp.reshape(x, sizes) if any(map(is_symbolic_dim, sizes)) else x.reshape(sizes)
-
-
-@rule("tfl.squeeze", moves=True)
-def squeeze(x: Codes, *, squeeze_dims: Sequence[int] = (), ctx: Context) -> Array:
-    """With no axes named, every axis of size 1 goes."""
-    if not squeeze_dims:
-        if any(map(is_symbolic_dim, x.shape)):
-            raise NeedsValue("its result's rank depends on whether a dynamic dimension is 1.")
-        return x.squeeze()
-    axes = {normalize_axis_index(axis, x.ndim) for axis in squeeze_dims}
-    for axis in axes:
-        if is_symbolic_dim(x.shape[axis]):
-            ctx.require(equal(x.shape[axis], 1), f"axis {axis} must have the size 1.")
-            x = take_span(x, axis, Span(0, 1))
-    return x.squeeze(tuple(axes))
-
-
-@rule("tfl.expand_dims", moves=True)
-def expand_dims(x: Codes, axis: Static) -> Array:
-    at = normalize_axis_index(axis.item(), x.ndim + 1)
-    return x.reshape(*x.shape[:at], 1, *x.shape[at:])
-
-
-@rule("tfl.transpose", moves=True)
-def transpose(x: Codes, permutation: Static) -> Array:
-    return x.transpose(normalize_axis_tuple(permutation.tolist(), x.ndim))
-
-
-@rule("tfl.reverse_v2", moves=True)
-def reverse(x: Codes, axes: Static) -> Array:
-    return lax.rev(x, normalize_axis_tuple(axes.tolist(), x.ndim))
-
-
-@rule("tfl.broadcast_to", moves=True)
-def broadcast_to(x: Codes, shape: Static) -> Array:
-    return jnp.broadcast_to(x, sizes_from(shape, "shape"))
-
-
-@rule("tfl.tile", moves=True)
-def tile(x: Codes, multiples: Static) -> Array:
-    if multiples.size != x.ndim:
-        raise Unsupported(f"it needs {x.ndim} multiples, but has {multiples.tolist()}.")
-    pairs = list(zip(sizes_from(multiples.ravel(), "multiples"), x.shape, strict=True))
-    spread = [size for pair in pairs for size in pair]
-    copies = lax.broadcast_in_dim(x, spread, range(1, 2 * x.ndim, 2))
-    return copies.reshape([times * size for times, size in pairs])
+    return shaping.reshape(x, sizes)
 
 
 @rule("tfl.pack", moves=True)
 def pack(*xs: Codes, values_count: int = 0, axis: int = 0) -> Array:
-    return _library(xs).stack(xs, axis)
+    return library(*xs).stack(xs, axis)
 
 
 @rule("tfl.concatenation", moves=True)
@@ -94,7 +43,7 @@ def concatenation(
     *xs: Codes, axis: int = 0, fused_activation_function: Literal["NONE"] = "NONE"
 ) -> Array:
     """Scalars count as vectors of one."""
-    return _library(xs).concatenate([x.reshape(1) if x.ndim == 0 else x for x in xs], axis)
+    return library(*xs).concatenate([x.reshape(1) if x.ndim == 0 else x for x in xs], axis)
 
 
 @rule("tfl.concatenation")
@@ -115,8 +64,3 @@ def concatenation_quantized(
         raise Unsupported(f"an operand is {x.type} but the result {out}; they must be equal.")
 
     return concatenation(*map(converted, xs), axis=axis)
-
-
-def _library(xs: Sequence[Array]) -> Any:
-    """NumPy folds constants without compiling anything."""
-    return np if all(isinstance(x, np.ndarray) for x in xs) else jnp

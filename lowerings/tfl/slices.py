@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import lax
 from jax.export import is_symbolic_dim
-from numpy.lib.array_utils import normalize_axis_index
 
+from lowerings import cutting
 from lowerings.context import Context
 from lowerings.errors import NeedsOperands, Unsupported
 from lowerings.registry import rule
@@ -25,19 +24,17 @@ from lowerings.slicing import (
     sizes_from,
     slice_bound,
     steps_within,
-    take_span,
     take_spans,
     update_slice,
 )
 from lowerings.types import Array, Codes, Static, TensorType
 
+rule("tfl.unpack", moves=True)(cutting.unpack)
+
 
 @rule("tfl.slice", moves=True)
 def slice_known(x: Codes, begin: Static, size: Static, *, ctx: Context) -> Array:
-    """A size of -1 reaches the end of its axis."""
-    triples = zip(entries(begin), entries(size), x.shape, strict=False)
-    lengths = [whole - start if n == -1 else n for start, n, whole in triples]
-    return _slice(ctx, x, begin, sizes_from(np.array(lengths, object), "size"))
+    return _slice(ctx, x, begin, entries(size))
 
 
 @rule("tfl.slice", moves=True)
@@ -94,25 +91,14 @@ def strided_slice(
 
 @rule("tfl.split", moves=True)
 def split(axis: Static, x: Codes, *, num_splits: int, ctx: Context) -> list[Array]:
-    along = normalize_axis_index(axis.item(), x.ndim)
-    return _pieces(ctx, x, along, [x.shape[along] // num_splits] * num_splits)
+    return cutting.split(ctx, x, axis.item(), num_splits)
 
 
 @rule("tfl.split_v", moves=True)
 def split_v(
     x: Codes, sizes: Static, axis: Static, *, num_splits: int = 0, ctx: Context
 ) -> list[Array]:
-    """One size may be -1, for whatever the others leave."""
-    along, lengths = normalize_axis_index(axis.item(), x.ndim), sizes.tolist()
-    if -1 in lengths:
-        lengths[lengths.index(-1)] = x.shape[along] - (sum(lengths) + 1)
-    return _pieces(ctx, x, along, sizes_from(np.array(lengths, object), "sizes"))
-
-
-@rule("tfl.unpack", moves=True)
-def unpack(x: Codes, *, num: int, axis: int = 0, ctx: Context) -> list[Array]:
-    along = normalize_axis_index(axis, x.ndim)
-    return [piece.squeeze(along) for piece in _pieces(ctx, x, along, [1] * num)]
+    return cutting.split_by_sizes(ctx, x, axis.item(), sizes)
 
 
 @rule("tfl.dynamic_update_slice", moves=True)
@@ -124,23 +110,8 @@ def dynamic_update_slice(x: Codes, update: Codes, start: Array, *, ctx: Context)
     return update_slice(x, update, list(start))
 
 
-def _slice(ctx: Context, x: Array, begin: Array, lengths: Sequence[Any]) -> Array:
-    if begin.ndim != 1 or min(begin.shape[0], len(lengths)) < x.ndim:
-        raise Unsupported(f"`begin` and `size` must have an entry for each of {x.ndim} axes.")
-    spans = list(map(Span, entries(begin), lengths))[: x.ndim]
-    for span, size in zip(spans, x.shape, strict=True):
-        fits = at_most(0, span.start) & at_most(span.start, size - span.length)
-        ctx.require(fits, f"the slice is out of range for an axis of size {size}.")
-    return take_spans(x, spans)
-
-
-def _pieces(ctx: Context, x: Array, axis: int, lengths: Sequence[Any]) -> list[Array]:
-    reason = f"an axis of size {x.shape[axis]} cannot be cut into {list(lengths)}."
-    require_sizes(ctx, equal(sum(lengths), x.shape[axis]), reason)
-    if isinstance(x, jax.Array) and not any(map(is_symbolic_dim, [x.shape[axis], *lengths])):
-        return list(lax.split(x, lengths, axis))  # Its gradient is one concatenation.
-    starts = itertools.accumulate(lengths, initial=0)
-    return [take_span(x, axis, span) for span in map(Span, starts, lengths)]
+def _slice(ctx: Context, x: Array, begin: Array, sizes: Sequence[Any]) -> Array:
+    return cutting.box(ctx, x, entries(begin) if begin.ndim == 1 else [], sizes)
 
 
 class _Masks(NamedTuple):
