@@ -7,8 +7,10 @@ import math
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.lib.array_utils import normalize_axis_index
 
 from lowerings.context import Target
+from lowerings.errors import Unsupported
 from lowerings.types import Array, is_float
 
 LAST = np.int32(-(2**31))
@@ -34,6 +36,9 @@ def arg_extreme(x: Array, axis: int, target: Target, lowest: bool = False) -> Ar
 
     XLA:CPU does not vectorize a reduction of values and indices together.
     """
+    axis = normalize_axis_index(axis, x.ndim)
+    if x.shape[axis] == 0:
+        raise Unsupported(f"axis {axis} is empty.")
     n, keys = x.shape[axis], sort_key(x, lowest)
     if target.form != "cpu" or not isinstance(n, int):
         return lax.argmax(keys, axis, np.int32)
@@ -81,3 +86,9 @@ def first_occurrences(x: Array) -> Array:
     keys, order = lax.sort((jnp.asarray(sort_key(x)), place), num_keys=1, is_stable=True)
     run_starts = lax.cummax(jnp.where(keys != jnp.roll(keys, 1), place, 0))
     return place.at[order].set(order[run_starts], unique_indices=True)
+
+
+def distinct(first: Array) -> tuple[Array, Array, Array]:
+    """From `first_occurrences`: `true_first` of the new values, and which one each element is."""
+    is_first = first == lax.iota(np.int32, first.shape[0])
+    return *true_first(is_first), (jnp.cumsum(is_first, dtype=np.int32) - 1)[first]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,25 +14,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lowerings.errors import NeedsValue, Unsupported
 from lowerings.fixed_point import Multiplier, multiply_varying
+from lowerings.reduction import delayed, integer_mean, on_dimensions, reduced_axes
 from lowerings.registry import rule
 from lowerings.tfl.fused import requantize, saturate
 from lowerings.types import Array, Codes, QArray, QType, Static, is_float, require_storage
 
 
-def _on_dimensions(op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    """The `symbolic` form of a reduction by `op`."""
-
-    def symbolic(x: np.ndarray, axes: np.ndarray, keep_dims: bool = False) -> Any:
-        fold = np.frompyfunc(op, 2, 1)
-        over = reduced_axes(axes, x.ndim)
-        for axis in over:
-            x = fold.reduce(x, axis, keepdims=True)
-        return x if keep_dims else x.squeeze(over)
-
-    return symbolic
-
-
-@rule("tfl.sum", symbolic=_on_dimensions(lambda a, b: a + b))
+@rule("tfl.sum", symbolic=on_dimensions(lambda a, b: a + b))
 def reduce_sum(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     _refuse_bare_codes(x)
     return jnp.sum(x, reduced_axes(axes, x.ndim), x.dtype, keepdims=keep_dims)
@@ -57,9 +44,7 @@ def mean(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     over = reduced_axes(axes, x.ndim)
     if is_float(x.dtype):
         return jnp.mean(x, over, keepdims=keep_dims)
-    total = jnp.sum(x, over, np.int64, keepdims=keep_dims)
-    count = jnp.maximum(jnp.asarray(math.prod(x.shape[a] for a in over), np.int64), 1)
-    return lax.div(total, count).astype(x.dtype)
+    return integer_mean(x, over, keep_dims)
 
 
 @rule("tfl.mean")
@@ -81,7 +66,7 @@ def mean_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fal
     return saturate(y + out.zero_point, out)
 
 
-@rule("tfl.reduce_prod", symbolic=_on_dimensions(lambda a, b: a * b))
+@rule("tfl.reduce_prod", symbolic=on_dimensions(lambda a, b: a * b))
 def reduce_prod(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     return jnp.prod(x, reduced_axes(axes, x.ndim), x.dtype, keepdims=keep_dims)
 
@@ -112,12 +97,12 @@ def prod_quantized(x: QArray, axes: Static, *, out: QType, keep_dims: bool = Fal
     return jnp.expand_dims(y, over) if keep_dims else y
 
 
-@rule("tfl.reduce_max", symbolic=_on_dimensions(jax.core.max_dim))
+@rule("tfl.reduce_max", symbolic=on_dimensions(jax.core.max_dim))
 def reduce_max(x: Codes, axes: Static, *, keep_dims: bool = False) -> Array:
     return _extreme(x, axes, keep_dims, highest=True)
 
 
-@rule("tfl.reduce_min", symbolic=_on_dimensions(jax.core.min_dim))
+@rule("tfl.reduce_min", symbolic=on_dimensions(jax.core.min_dim))
 def reduce_min(x: Codes, axes: Static, *, keep_dims: bool = False) -> Array:
     return _extreme(x, axes, keep_dims, highest=False)
 
@@ -135,10 +120,7 @@ def reduce_all(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
 @rule("tfl.cumsum")
 def cumsum(x: Array, axis: Static, *, exclusive: bool = False, reverse: bool = False) -> Array:
     along = normalize_axis_index(axis.item(), x.ndim)
-    if exclusive and x.size != 0:
-        widths = [(0, 0, 0)] * x.ndim
-        widths[along] = (-1, 1, 0) if reverse else (1, -1, 0)
-        x = lax.pad(x, np.zeros((), x.dtype), widths)
+    x = delayed(x, along, 0, reverse) if exclusive else x
     return lax.cumsum(jnp.asarray(x), along, reverse)
 
 
@@ -180,8 +162,3 @@ def _refuse_bare_codes(x: Array) -> None:
     """LiteRT takes these types for quantized, and divides one absent scale by the other."""
     if x.dtype in (np.int8, np.uint8, np.int16):
         raise Unsupported(f"{x.dtype} needs a scale and a zero point. Cast it to int32 first.")
-
-
-def reduced_axes(axes: np.ndarray, rank: int) -> tuple[int, ...]:
-    """An axis may be named twice, and a scalar takes any."""
-    return tuple(sorted({normalize_axis_index(a, rank) for a in axes.flat})) if rank else ()

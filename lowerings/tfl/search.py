@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from numpy.lib.array_utils import normalize_axis_index
 
 from lowerings import ordering
 from lowerings.context import Context
@@ -23,12 +22,12 @@ def arg_max(x: Codes, axis: Static, *, ctx: Context, out: TensorType) -> Array:
 
     On x86, LiteRT misses the answer if every fourth element along the last axis is NaN.
     """
-    return _best(x, axis, ctx, lowest=False).astype(out.dtype)
+    return ordering.arg_extreme(x, axis.item(), ctx.target).astype(out.dtype)
 
 
 @rule("tfl.arg_min")
 def arg_min(x: Codes, axis: Static, *, ctx: Context, out: TensorType) -> Array:
-    return _best(x, axis, ctx, lowest=True).astype(out.dtype)
+    return ordering.arg_extreme(x, axis.item(), ctx.target, lowest=True).astype(out.dtype)
 
 
 @rule("tfl.topk_v2")
@@ -62,15 +61,5 @@ def unique(x: Codes, *, outs: Sequence[TensorType]) -> list[Padded | Array]:
     """Values come in order of appearance. All NaNs are one value; in LiteRT that is undefined."""
     if x.ndim != 1:
         raise Unsupported(f"the input must be a vector, but is {list(x.shape)}.")
-    first = ordering.first_occurrences(x)
-    is_first = first == lax.iota(np.int32, x.shape[0])
-    positions, count = ordering.true_first(is_first)
-    numbers = jnp.cumsum(is_first, dtype=np.int32) - 1
-    return [Padded(jnp.asarray(x)[positions], count), numbers[first].astype(outs[1].dtype)]
-
-
-def _best(x: Array, axis: np.ndarray, ctx: Context, lowest: bool) -> Array:
-    along = normalize_axis_index(axis.item(), x.ndim)
-    if x.shape[along] == 0:
-        raise Unsupported(f"axis {along} is empty.")
-    return ordering.arg_extreme(x, along, ctx.target, lowest)
+    positions, count, numbers = ordering.distinct(ordering.first_occurrences(x))
+    return [Padded(jnp.asarray(x)[positions], count), numbers.astype(outs[1].dtype)]

@@ -9,10 +9,10 @@ import numpy as np
 
 from lowerings.context import Context
 from lowerings.exact import divide, rounded
+from lowerings.reduction import reduced_axes
 from lowerings.registry import rule
 from lowerings.tfl import fused
 from lowerings.tfl.fused import Activation
-from lowerings.tfl.reduce import reduced_axes
 from lowerings.tfl.xnnpack.delegate import takes_activation, takes_axes, takes_shapes
 from lowerings.types import Array, Static
 

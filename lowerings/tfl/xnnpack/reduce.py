@@ -10,9 +10,9 @@ import numpy as np
 
 from lowerings.context import Context
 from lowerings.exact import round_away, rounded
+from lowerings.reduction import reduced_axes
 from lowerings.registry import rule
 from lowerings.tfl.fused import saturate
-from lowerings.tfl.reduce import reduced_axes
 from lowerings.tfl.xnnpack.delegate import takes_axes, takes_bytes, unmatched
 from lowerings.tfl.xnnpack.rounding import encode, product, scale32
 from lowerings.types import Array, QArray, QType, Static

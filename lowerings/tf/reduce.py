@@ -1,0 +1,132 @@
+"""Reductions over axes, and running totals along one.
+
+16-bit floats accumulate in float32, where some of TensorFlow's kernels round at every step.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.lib.array_utils import normalize_axis_index
+
+from lowerings import exact
+from lowerings.errors import Unsupported
+from lowerings.reduction import (
+    delayed,
+    extremes,
+    integer_mean,
+    on_dimensions,
+    reduced_axes,
+    widened,
+)
+from lowerings.registry import rule
+from lowerings.slicing import surely_at_most
+from lowerings.types import Array, Static, is_float
+
+
+@rule("tf.Sum", symbolic=on_dimensions(operator.add))
+@np.errstate(all="ignore")
+def reduce_sum(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    wide = widened(x)
+    return wide.sum(_axes(axes, x), wide.dtype, keepdims=keep_dims).astype(x.dtype)
+
+
+@rule("tf.Prod", symbolic=on_dimensions(operator.mul))
+@np.errstate(all="ignore")
+def reduce_prod(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    wide = widened(x)
+    return wide.prod(_axes(axes, x), wide.dtype, keepdims=keep_dims).astype(x.dtype)
+
+
+@rule("tf.Mean")
+@np.errstate(all="ignore")
+def mean(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    """The mean of nothing is NaN for real floats, and 0 for other types."""
+    over = _axes(axes, x)
+    if jnp.issubdtype(x.dtype, jnp.integer):
+        return integer_mean(x, over, keep_dims)
+    total = widened(x).sum(over, keepdims=keep_dims)
+    count = math.prod(x.shape[a] for a in over)
+    if not is_float(x.dtype):
+        return total / jnp.asarray(jax.core.max_dim(count, 1), x.dtype)
+    divide = operator.truediv if isinstance(x, np.ndarray) else exact.divide
+    return divide(total, count).astype(x.dtype)
+
+
+@rule("tf.Max", symbolic=on_dimensions(jax.core.max_dim))
+@np.errstate(all="ignore")
+def reduce_max(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    """NaN wins."""
+    start: Any = None if surely_at_most(1, x.size) else extremes(x.dtype)[0]
+    return x.max(_axes(axes, x), keepdims=keep_dims, initial=start)
+
+
+@rule("tf.Min", symbolic=on_dimensions(jax.core.min_dim))
+@np.errstate(all="ignore")
+def reduce_min(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    start: Any = None if surely_at_most(1, x.size) else extremes(x.dtype)[1]
+    return x.min(_axes(axes, x), keepdims=keep_dims, initial=start)
+
+
+@rule("tf.All")
+def reduce_all(x: Array, axes: Static, *, keep_dims: bool = False) -> Any:
+    return x.all(_axes(axes, x), keepdims=keep_dims)
+
+
+@rule("tf.Any")
+def reduce_any(x: Array, axes: Static, *, keep_dims: bool = False) -> Any:
+    return x.any(_axes(axes, x), keepdims=keep_dims)
+
+
+@rule("tf.EuclideanNorm")
+def euclidean_norm(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    """The gradient at 0 is 0. Integers wrap around before the root is taken."""
+    wide = widened(jnp.asarray(x))
+    total = reduce_sum(jnp.real(wide * jnp.conj(wide)), axes, keep_dims=keep_dims)
+    total = total if is_float(total.dtype) else total.astype(np.float64)
+    return jnp.where(total == 0, 0, jnp.sqrt(jnp.where(total == 0, 1, total))).astype(x.dtype)
+
+
+@rule("tf.Cumsum")
+def cumsum(x: Array, axis: Static, *, exclusive: bool = False, reverse: bool = False) -> Array:
+    return _running(lax.cumsum, 0, x, axis, exclusive, reverse)
+
+
+@rule("tf.Cumprod")
+def cumprod(x: Array, axis: Static, *, exclusive: bool = False, reverse: bool = False) -> Array:
+    return _running(lax.cumprod, 1, x, axis, exclusive, reverse)
+
+
+@rule("tf.CumulativeLogsumexp")
+def cumulative_logsumexp(
+    x: Array, axis: Static, *, exclusive: bool = False, reverse: bool = False
+) -> Array:
+    def scan(x: Array, along: int, reverse: bool) -> Array:
+        # Two terms of -inf would make the gradient NaN.
+        masked = x == -np.inf
+        y = lax.cumlogsumexp(jnp.where(masked, jnp.finfo(x.dtype).min, x), along, reverse)
+        return jnp.where(lax.cummin(masked.astype(np.int32), along, reverse), -np.inf, y)
+
+    return _running(scan, -np.inf, x, axis, exclusive, reverse)
+
+
+def _running(
+    scan: Callable[..., Array], start: Any, x: Array, axis: Static, exclusive: bool, reverse: bool
+) -> Array:
+    along = normalize_axis_index(axis.item(), x.ndim)
+    terms = delayed(x, along, start, reverse) if exclusive else x
+    return scan(jnp.asarray(widened(terms)), along, reverse).astype(x.dtype)
+
+
+def _axes(axes: np.ndarray, x: Array) -> tuple[int, ...]:
+    over = reduced_axes(axes, x.ndim)
+    if len(over) != axes.size:
+        raise Unsupported(f"{axes.tolist()} are not distinct axes of {list(x.shape)}.")
+    return over
