@@ -5,6 +5,7 @@ Each function gives `NotImplemented` unless its answer holds for every value of 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,7 @@ def _truncated_quotient(x: Any, y: Any) -> Any:
 
 
 divide = _elementwise(_truncated_quotient)
+truncate_mod = _elementwise(lambda x, y: x - y * _truncated_quotient(x, y))
 floor_divide = _elementwise(lambda x, y: x // _nonzero(y))
 floor_mod = _elementwise(lambda x, y: x % _nonzero(y))
 maximum = _elementwise(jax.core.max_dim)
@@ -45,3 +47,21 @@ greater = _elementwise(lambda x, y: x > y)
 greater_equal = _elementwise(lambda x, y: x >= y)
 equal = _elementwise(lambda x, y: not (x < y or x > y))
 not_equal = _elementwise(lambda x, y: x < y or x > y)
+
+
+def sign(x: Any) -> Any:
+    return _elementwise(lambda size, zero: (size > zero) - (size < zero))(x, 0)
+
+
+def power(x: Any, y: Any) -> Any:
+    counts = all(isinstance(count, int) and 0 <= count < 64 for count in y.flat)
+    return (
+        _elementwise(lambda size, count: math.prod([size] * count))(x, y)
+        if counts
+        else NotImplemented
+    )
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    capped = minimum(x, high)
+    return capped if capped is NotImplemented else maximum(capped, low)

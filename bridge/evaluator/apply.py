@@ -39,7 +39,7 @@ def apply(
         known = False
     if ctx.interpreting or (known and _stays_small((v.type for v in node.outputs), operands)):
         effects = ctx.effects
-        with jax.ensure_compile_time_eval():
+        with jax.ensure_compile_time_eval(), np.errstate(all="ignore"):
             results = _call(rule, node, operands, attributes, ctx)
         # Not every format declares shapes, so the results themselves may show the growth.
         if results is None or ctx.interpreting or _stays_small(results, operands):

@@ -8,6 +8,7 @@ from jax import lax
 
 from lowerings import shape_arithmetic
 from lowerings.context import Context
+from lowerings.elementwise import wrapping_power
 from lowerings.exact import clamp, round_away
 from lowerings.fixed_point import INT32_MAX
 from lowerings.registry import rule
@@ -40,7 +41,7 @@ def bitwise_xor(x: Codes, y: Codes) -> Array:
     return jnp.bitwise_xor(x, y)
 
 
-@rule("tfl.right_shift")
+@rule("tfl.right_shift", "tf.RightShift")
 def right_shift(x: Codes, y: Codes) -> Array:
     """The count is clamped to the type's width."""
     return jnp.right_shift(x, clamp(y, 0, 8 * y.dtype.itemsize - 1))
@@ -60,7 +61,7 @@ def power(x: Array, y: Array, *, ctx: Context) -> Array:
         shape = jnp.broadcast_shapes(x.shape, y.shape)
         return _multiplied(jnp.asarray(x), round(y.item())).reshape(shape)
     if not is_float(x.dtype):
-        return _wrapping_power(x, y, 31) if single else _checked_power(x, y)
+        return wrapping_power(x, y, 31) if single else _checked_power(x, y)
     if not single or isinstance(y, np.ndarray):
         return jnp.power(x, y)
     counted = _is_count(y)
@@ -84,15 +85,8 @@ def _multiplied(x: Array, count: int) -> Array:
     return result
 
 
-def _wrapping_power(x: Array, y: Array, bits: int) -> Array:
-    result = jnp.ones((), x.dtype)
-    for bit in reversed(range(bits)):
-        result = result * result * jnp.where((y >> bit) & 1, x, 1)
-    return result
-
-
 def _checked_power(x: Array, y: Array) -> Array:
     # Only -1, 0 and 1 have powers from the 31st on, and for them only the parity matters.
     largest = jnp.asarray(_LARGEST_BASES)[clamp(y, 0, 31)]
-    result = _wrapping_power(x, jnp.minimum(y, 30 + (y & 1)), 5)
+    result = wrapping_power(x, jnp.minimum(y, 30 + (y & 1)), 5)
     return jnp.where((y == 0) | ((x >= -largest) & (x <= largest)), result, -INT32_MAX - 1)

@@ -45,7 +45,7 @@ def _saturated(x: Array, dtype: np.dtype) -> Array:
     return jnp.where(x < float(high + 1), inside, np.asarray(high, dtype))
 
 
-@rule("tfl.bitcast")
+@rule("tfl.bitcast", "tf.Bitcast")
 def bitcast(x: Codes, *, out: TensorType) -> Array:
     """A narrower type adds a last axis, and a wider one takes it away."""
     if x.dtype.itemsize == out.dtype.itemsize:

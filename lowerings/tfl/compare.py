@@ -95,7 +95,7 @@ def select_v2(condition: Array, x: Codes, y: Codes, *, out: TensorType) -> Array
     return result.reshape(declared) if single else result
 
 
-@rule("tfl.bucketize")
+@rule("tfl.bucketize", "tf.Bucketize")
 def bucketize(x: Array, *, boundaries: Sequence[float] = ()) -> Array:
     """How many boundaries x is not below; for NaN, all. Integers are compared as float32."""
     x = x if x.dtype == np.float64 else x.astype(np.float32)
