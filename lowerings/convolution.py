@@ -33,9 +33,6 @@ MIN_LIBRARY_WEIGHTS = 1 << 11
 MIN_COPIED_PADDING = 1 << 13
 """From this many elements, padding by whole rows is worth its extra kernels."""
 
-MAX_SLICED_TAPS = 128
-"""Patches of larger windows are gathered, since a slice for each tap would take long to compile."""
-
 
 def per_channel(values: Any, sums: Array) -> Any:
     """Repeat a vector over channels so that it lines up with the last axis of `sums`."""
@@ -46,7 +43,7 @@ def per_channel(values: Any, sums: Array) -> Any:
 
 def accumulator(x: Array) -> np.dtype:
     """The type in which products of `x` are summed."""
-    if is_float(x.dtype):
+    if jnp.issubdtype(x.dtype, jnp.inexact):
         return np.promote_types(x.dtype, np.float32)
     return np.dtype(np.int32 if x.dtype.itemsize == 1 else np.int64)
 
@@ -64,7 +61,7 @@ def matmul(x: Array, w: Array, target: Target, transposed: bool = False) -> jax.
         raise Unsupported(f"rows of {x.shape[-1]} elements cannot meet columns of {depth}.")
     w = w if w.dtype == x.dtype else w.astype(x.dtype)
     options: dict[str, Any] = {
-        "precision": target.dot_precision if is_float(x.dtype) else None,
+        "precision": target.dot_precision if jnp.issubdtype(x.dtype, jnp.inexact) else None,
         "preferred_element_type": accumulator(x),
     }
     if w.ndim == 2 and x.size == depth and target.unbatched and w.size >= MIN_LIBRARY_WEIGHTS:
@@ -140,23 +137,7 @@ def _convolution(x: Array, w: Array, window: Window, target: Target, fill: int) 
 
 
 def _patch_dot(x: Array, w: Array, window: Window, target: Target, fill: int) -> jax.Array:
-    if math.prod(window.sizes) <= MAX_SLICED_TAPS:
-        patches = lax.concatenate(list(window.taps(x, fill)), x.ndim - 1)
-    else:
-        patches = _gathered_patches(x, window, fill)
-    return matmul(patches, w.reshape(-1, w.shape[-1]), target)
-
-
-def _gathered_patches(x: Array, window: Window, fill: int) -> jax.Array:
-    counts, rank = window.output_sizes(x.shape), len(window.sizes)
-    shape = (*counts, *window.sizes)
-    positions = [
-        lax.broadcasted_iota(np.int32, shape, axis) * window.strides[axis]
-        + lax.broadcasted_iota(np.int32, shape, rank + axis) * window.dilations[axis]
-        for axis in range(rank)
-    ]
-    patches = jnp.asarray(window.pad(x, fill)).at[:, *positions].get(mode="promise_in_bounds")
-    return patches.reshape(x.shape[0], *counts, math.prod(window.sizes) * x.shape[-1])
+    return matmul(window.patches(x, fill), w.reshape(-1, w.shape[-1]), target)
 
 
 def _depthwise(

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Target
-from lowerings.types import Array
+from lowerings.types import Array, is_float
 from lowerings.window import Window
 
 MAX_UNROLLED_TAPS = 25
@@ -25,8 +25,26 @@ def window_sum(x: Array, window: Window, target: Target, fill: int = 0) -> Array
 
 
 def window_max(x: Array, window: Window, target: Target) -> Array:
-    lowest = jnp.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, jnp.integer) else -np.inf
-    return _reduce(x, window, target, lax.max, lowest, lowest)
+    return _reduce(x, window, target, lax.max, least(x.dtype), least(x.dtype))
+
+
+def least(dtype: Any) -> Any:
+    """The identity of the maximum."""
+    return jnp.iinfo(dtype).min if jnp.issubdtype(dtype, jnp.integer) else -np.inf
+
+
+def searchable(x: Array) -> Array:
+    """`x` to a search for the maximum that starts from the lowest finite number and skips NaN."""
+    if not is_float(x.dtype):
+        return x
+    lowest = jnp.finfo(x.dtype).min
+    return jnp.where(x > lowest, x, lowest)
+
+
+def channel_sums(x: Array, before: int, after: int) -> Array:
+    """Each element plus this many of its neighbours along the last axis."""
+    ones, edges = (1,) * x.ndim, [(0, 0)] * (x.ndim - 1) + [(before, after)]
+    return lax.reduce_window(x, 0.0, lax.add, (*ones[1:], before + 1 + after), ones, edges)
 
 
 def window_count(shape: Sequence[int], window: Window) -> Array:
@@ -54,7 +72,7 @@ def _reduce(
         if overlaps and sum(size > 1 for size in window.sizes) > 1:
             return _axis_by_axis(window.pad(x, fill), window, target, op, identity)
     pads = window.pads
-    if fill != identity:
+    if fill != identity or not all(isinstance(size, int) for pad in pads for size in pad):
         x, pads = window.pad(x, fill), ((0, 0),) * len(pads)
     return lax.reduce_window(
         x,

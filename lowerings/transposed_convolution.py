@@ -7,13 +7,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-import jax
 import jax.numpy as jnp
 
 from lowerings.context import Target
 from lowerings.errors import Unsupported
 from lowerings.types import Array
-from lowerings.window import Padding, Window
+from lowerings.window import Padding, Pads, Window
 
 Layer: TypeAlias = Callable[[Array, Window], Array]
 """Convolves the input with these weights, whose last axis may repeat the output channels."""
@@ -35,27 +34,25 @@ def convolve_transposed(
     w: Array,
     output_sizes: Sequence[int],
     strides: Sequence[int],
-    padding: Padding,
+    padding: Padding | Pads,
     dilations: Sequence[int],
     target: Target,
+    groups: int = 1,
 ) -> Array:
     """Input i and tap k add to the position i * stride + k * dilation, less the padding."""
     shape = (x_shape[0], *output_sizes, w.shape[-1])
-    _check(x_shape, w, shape, Window.over(shape, w.shape[:-2], strides, padding, dilations))
-    axes = []
-    for n, m, size, stride, dilation in zip(
-        x_shape[1:-1], output_sizes, w.shape[:-2], strides, dilations, strict=True
-    ):
-        excess = jax.core.max_dim((n - 1) * stride + (size - 1) * dilation + 1 - m, 0)
-        axes.append(_Axis(n, m, size, stride, dilation, excess // 2 if padding == "SAME" else 0))
+    forward = Window.over(shape, w.shape[:-2], strides, padding, dilations)
+    _check(x_shape, w.shape[-2] * groups, shape, forward)
+    cropped = [before for before, _ in forward.pads]
+    axes = [*map(_Axis, x_shape[1:-1], output_sizes, forward.sizes, strides, dilations, cropped)]
     static = all(isinstance(n, int) for n in (*x_shape[1:], *output_sizes))
-    if target.form == "canonical" or not static or max(dilations) > 1 or max(strides) == 1:
+    if target.form == "canonical" or not static or max(*dilations, groups) > 1 or max(strides) == 1:
         return _with_gaps(layer, w, axes)
     return _by_phases(layer, w, axes)
 
 
-def _check(x_shape: Sequence[int], w: Array, shape: Sequence[int], forward: Window) -> None:
-    expected = [*forward.output_sizes(shape), w.shape[-2]]
+def _check(x_shape: Sequence[int], channels: int, shape: Sequence[int], forward: Window) -> None:
+    expected = [*forward.output_sizes(shape), channels]
     if len(x_shape) != len(shape) or any(
         isinstance(a, int) and isinstance(b, int) and a != b
         for a, b in zip(x_shape[1:], expected, strict=True)

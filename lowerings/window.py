@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from lowerings.errors import Unsupported
 from lowerings.types import Array
 
 Padding: TypeAlias = Literal["SAME", "VALID"]
+Pads: TypeAlias = tuple[tuple[int, int], ...]
+
+MAX_SLICED_TAPS = 128
+"""Patches of larger windows are gathered, since a slice for each tap would take long to compile."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Window:
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
-    pads: tuple[tuple[int, int], ...]
+    pads: Pads
     gaps: tuple[int, ...] | None = None
     """Padding between the input's elements, as in a transposed convolution."""
 
@@ -32,7 +38,7 @@ class Window:
         shape: Sequence[int],
         sizes: Sequence[int],
         strides: Sequence[int],
-        padding: Padding,
+        padding: Padding | Pads,
         dilations: Sequence[int] | None = None,
     ) -> Window:
         """The window on an input of `shape`. SAME puts an odd element of padding at the end."""
@@ -41,6 +47,8 @@ class Window:
             raise Unsupported(f"the input must have rank {len(sizes) + 2}, but is {list(shape)}.")
         if min(*sizes, *strides, *dilations) < 1:
             raise Unsupported("window sizes, strides and dilations must be positive.")
+        if not isinstance(padding, str):
+            return cls(tuple(sizes), tuple(strides), tuple(dilations), padding)
         pads = []
         for n, size, stride, dilation in zip(shape[1:-1], sizes, strides, dilations, strict=True):
             needed = jax.core.max_dim((size - 1) * dilation - (n - 1) % stride, 0)
@@ -87,3 +95,20 @@ class Window:
             yield lax.slice(
                 x, [0, *starts, 0], [x.shape[0], *stops, x.shape[-1]], [1, *self.strides, 1]
             )
+
+    def patches(self, x: Array, fill: Any) -> jax.Array:
+        """All of `taps`, joined along the channels."""
+        counts, rank = self.output_sizes(x.shape), len(self.sizes)
+        joined = (x.shape[0], *counts, math.prod(self.sizes) * x.shape[-1])
+        if 0 in joined:
+            return jnp.zeros(joined, x.dtype)
+        if math.prod(self.sizes) <= MAX_SLICED_TAPS:
+            return lax.concatenate(list(self.taps(x, fill)), x.ndim - 1)
+        shape = (*counts, *self.sizes)
+        positions = [
+            lax.broadcasted_iota(np.int32, shape, axis) * self.strides[axis]
+            + lax.broadcasted_iota(np.int32, shape, rank + axis) * self.dilations[axis]
+            for axis in range(rank)
+        ]
+        padded = jnp.asarray(self.pad(x, fill))
+        return padded.at[:, *positions].get(mode="promise_in_bounds").reshape(joined)

@@ -6,12 +6,12 @@ from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_functions import inverse_sqrt
 from lowerings.fixed_point import multiply_varying
+from lowerings.pooling import channel_sums
 from lowerings.registry import rule
 from lowerings.tfl.fused import saturate
 from lowerings.tfl.tables import require_float
@@ -58,10 +58,5 @@ def local_response_normalization(
     if radius < 0:
         raise Unsupported(f"its radius is {radius}, but must not be negative.")
     width = 2 * radius + (ctx.target.kernels != "reference")
-    ones, edges = (1,) * x.ndim, [(0, 0)] * (x.ndim - 1) + [(radius, width - 1 - radius)]
-    squares = (
-        lax.reduce_window(x * x, 0.0, lax.add, (*ones[1:], width), ones, edges)
-        if width
-        else jnp.zeros_like(x)
-    )
+    squares = channel_sums(x * x, radius, width - 1 - radius) if width else jnp.zeros_like(x)
     return x * (bias + alpha * squares) ** -beta

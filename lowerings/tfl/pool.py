@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Context
-from lowerings.pooling import window_count, window_max, window_sum
+from lowerings.pooling import searchable, window_count, window_max, window_sum
 from lowerings.registry import rule
 from lowerings.tfl.fused import Activation, activate, saturate
 from lowerings.types import Array, Codes, TensorType, is_float
@@ -54,10 +54,7 @@ def max_pool_2d(
 ) -> Array:
     """The search starts from the lowest finite number and passes over NaN."""
     window = Window.over(x.shape, (filter_height, filter_width), (stride_h, stride_w), padding)
-    if is_float(x.dtype):
-        lowest = jnp.finfo(x.dtype).min
-        x = jnp.where(x > lowest, x, lowest)
-    return _finish(window_max(x, window, ctx.target), out, fused_activation_function)
+    return _finish(window_max(searchable(x), window, ctx.target), out, fused_activation_function)
 
 
 @rule("tfl.l2_pool_2d")
