@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bridge.errors import RunFailed
+from bridge.errors import RunFailed, UnsupportedModel
 from bridge.evaluator import Evaluator
 from bridge.evaluator.walk import Environment, Observer
 from bridge.ir import Module, Node, Signature, Value
@@ -63,8 +63,14 @@ class Program:
         ctx = Context(self.target, effects, interpreting, frozen=self.frozen)
         names = {value: name for name, value in self.inputs.items()}
         evaluator = Evaluator(self.module.name, ctx, names, self.replaced)
-        with jax.enable_x64(True):
-            outputs = evaluator.run(self.signature.function, self.environment(arguments), observe)
+        env = self.environment(arguments)
+        try:
+            with jax.enable_x64(True):
+                outputs = evaluator.run(self.signature.function, env, observe)
+        except UnsupportedModel:
+            if interpreting and (number := int(ctx.effects.fault)):  # The rest followed from it.
+                raise self.failure(ctx.checks[number - 1]) from None
+            raise
         return Traced(outputs, ctx.effects, ctx.checks, evaluator.scopes)
 
     def interpret(

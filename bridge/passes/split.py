@@ -8,13 +8,13 @@ from bridge.ir import Function, Node, Value
 from bridge.passes.cut import needed_nodes, uses_state
 
 
-def split(function: Function, position: int) -> tuple[Function, Function]:
+def split(function: Function, position: int, once: Node | None = None) -> tuple[Function, Function]:
     """The nodes before `position`, and the rest. The first's outputs are the second's inputs.
 
-    Nodes that only compute constants or handles go to each part that needs them.
+    Nodes that only compute constants or handles go to each part that needs them, except `once`.
     """
     before, after = function.nodes[:position], function.nodes[position:]
-    varying, fixed = _varying(function, before)
+    varying, fixed = _varying(function, before, once)
     rest, needed = needed_nodes([*fixed, *after], function.outputs, set(varying))
     live = tuple(value for value in varying if value in needed)
     first, _ = needed_nodes(before, live, set(function.inputs))
@@ -27,11 +27,13 @@ def is_first(function: Function, node: Node) -> bool:
     return len(_varying(function, before)[1]) == len(before)
 
 
-def _varying(function: Function, nodes: list[Node]) -> tuple[dict[Value, None], list[Node]]:
+def _varying(
+    function: Function, nodes: list[Node], once: Node | None = None
+) -> tuple[dict[Value, None], list[Node]]:
     """The values that depend on the inputs or the state, and the nodes that give the others."""
     varying, fixed = dict.fromkeys(function.inputs), []
     for node in nodes:
-        if uses_state(node) or any(value in varying for value in node.operands):
+        if node is once or uses_state(node) or any(value in varying for value in node.operands):
             varying.update(dict.fromkeys(node.outputs))
         else:
             fixed.append(node)

@@ -10,7 +10,9 @@ import numpy as np
 
 from bridge.program import Program, State
 from bridge.runtime.devices import Device
+from lowerings.lists import TensorList
 from lowerings.types import Padded
+from lowerings.variants import Maybe
 
 
 class Executable:
@@ -47,8 +49,10 @@ def interpret(
     return [to_numpy(output) for output in traced.outputs], traced.effects.variables
 
 
-def to_numpy(output: Any) -> np.ndarray:
-    """An array of the true size, which the caller owns."""
+def to_numpy(output: Any) -> Any:
+    """An array of the true size, which the caller owns. A part of a program may also give lists."""
     if isinstance(output, Padded):
         return np.array(np.asarray(output.data)[: int(output.size)])
-    return np.array(output)
+    if isinstance(output, TensorList):
+        return jax.tree.map(np.asarray, output).settled()
+    return jax.tree.map(np.asarray, output) if isinstance(output, Maybe) else np.array(output)

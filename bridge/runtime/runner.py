@@ -24,7 +24,8 @@ from bridge.runtime.devices import Device
 from bridge.runtime.executable import Executable, interpret
 
 Step = Callable[[Sequence[Any], State], tuple[list[np.ndarray], State]]
-Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]
+Shapes = tuple[tuple[Any, Any], ...]
+"""For an array, its shape and dtype. For a list, its structure and the `Shapes` of its leaves."""
 
 MAX_KEPT = 256
 """How many executables one program keeps. The least recently used go first."""
@@ -78,12 +79,12 @@ class Runner:
             return Executable(self.program, device, abstract, variables)
         except ValueNeeded as error:
             node, deciding = error.node, error.inputs
-        sizes = {name: x.size for name, x in zip(self.program.inputs, abstract, strict=True)}
-        if deciding and all(sizes[name] <= MAX_DECIDING_ELEMENTS for name in deciding):
+        named = dict(zip(self.program.inputs, abstract, strict=True))
+        if deciding and all(_is_small(named[name]) for name in deciding):
             return functools.partial(self._run_specialised, device, frozenset(deciding))
         function = self.program.signature.function
         alone = is_first(function, node)
-        head, tail = split(function, function.nodes.index(node) + alone)
+        head, tail = split(function, function.nodes.index(node) + alone, node)
         first = replace(self.program, signature=_renamed(self.program, head))
         rest = Runner(replace(self.program, signature=_numbered(tail), constants={}))
         start = functools.partial(interpret, first) if alone else Runner(first).run
@@ -102,11 +103,25 @@ class Runner:
 
 
 def _shapes(arrays: Any) -> Shapes:
-    return tuple([(x.shape, x.dtype) for x in arrays])
+    return tuple([(x.shape, x.dtype) if hasattr(x, "dtype") else _outline(x) for x in arrays])
+
+
+def _outline(tree: Any) -> tuple[Any, Shapes]:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, _shapes(leaves)
 
 
 def _abstract(shapes: Shapes) -> list[Any]:
-    return [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in shapes]
+    return [
+        jax.ShapeDtypeStruct(form, content)
+        if isinstance(form, tuple)
+        else jax.tree.unflatten(form, _abstract(content))
+        for form, content in shapes
+    ]
+
+
+def _is_small(x: Any) -> bool:
+    return isinstance(x, jax.ShapeDtypeStruct) and x.size <= MAX_DECIDING_ELEMENTS
 
 
 def _numbered(function: Function) -> Signature:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ def while_(
     output_shapes: Sequence[Any] = (),
     parallel_iterations: int = 10,
 ) -> list[Any]:
-    return loop(cond, body, values, ctx)
+    def as_bool(arguments: Sequence[Any], wanted: Sequence[int] | None) -> list[Any]:
+        return [*map(to_bool, cond.call(arguments, wanted))]
+
+    return loop(replace(cond, call=as_bool), body, values, ctx)
 
 
 @rule("tf.If", "tf.StatelessIf")
@@ -51,7 +55,7 @@ def case(
 @rule("tf.ToBool")
 def to_bool(x: Array) -> Array:
     """Anything but a scalar is true unless it is empty."""
-    return x != 0 if x.ndim == 0 else np.array(0 not in x.shape)
+    return x.astype(bool) if x.ndim == 0 else np.array(0 not in x.shape)
 
 
 @rule("tf.Assert")

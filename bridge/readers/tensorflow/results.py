@@ -39,7 +39,7 @@ _PATTERNS = {
     "variant": """EmptyTensorList OptionalFromValue OptionalNone TensorArrayScatterV3
         TensorArraySplitV3 TensorArrayWriteV3 TensorListFromTensor TensorListPushBack
         TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList
-        TensorListScatterV2 TensorListSetItem TensorListSplit""",
+        TensorListScatterV2 TensorListSetItem TensorListSplit TensorListConcatLists""",
     "handle:variant flow:variant": "TensorArrayV3",
     "T=float32": """AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB LRN LRNGrad LeakyRelu
         LeakyReluGrad MaxPool MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolV2 NextAfter
