@@ -22,9 +22,11 @@ from bridge.readers.tensorflow.values import (
     to_array,
     to_type,
     type_named,
+    whole_shape,
 )
 from bridge.text import quote
 from lowerings.context import Ref
+from lowerings.tf.tables import MutableTable
 from lowerings.types import OpaqueType, TensorType, Type
 
 
@@ -253,7 +255,11 @@ def resource_of(op: Op) -> Ref:
         op.attrs[key].s.decode(errors="backslashreplace") if key in op.attrs else ""
         for key in ("container", "shared_name")
     )
-    return Ref(f"{container}{'/' * bool(container)}{shared or op.name}")
+    name = f"{container}{'/' * bool(container)}{shared or op.name}"
+    if op.kind not in kinds.MUTABLE_TABLES:
+        return Ref(name)
+    shape = whole_shape(op.attrs["value_shape"].shape) if "value_shape" in op.attrs else ()
+    return MutableTable(name, shape)
 
 
 def _message(op: Op) -> str:

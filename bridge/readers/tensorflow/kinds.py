@@ -7,7 +7,11 @@ FORWARDS = ("Identity", "IdentityN", "PlaceholderWithDefault", "Print")
 SILENT = ("ControlTrigger", "DisableCopyOnRead", "NoOp", "PrintV2")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 REFERENCES = ("Variable", "VariableV2")
-TABLES = ("HashTable", "HashTableV2", "MutableHashTableOfTensorsV2", "MutableHashTableV2")
+MUTABLE_TABLES = (
+    *("MutableHashTable", "MutableHashTableOfTensors"),
+    *("MutableHashTableOfTensorsV2", "MutableHashTableV2"),
+)
+TABLES = ("HashTable", "HashTableV2", *MUTABLE_TABLES)
 HANDLES = ("VarHandleOp", *REFERENCES, *TABLES)
 READ_OPS = (*FORWARDS, *SILENT, *PLACEHOLDERS, *HANDLES, *FRAME_OPS, *CALLS, "Const", "RefIdentity")
 """These need no rule, because they become the structure of the IR."""
@@ -18,7 +22,8 @@ LOOPS = ("StatelessWhile", "While", "XlaWhile")
 GIVE_THEIR_REFERENCE = (
     *("Assign", "AssignAdd", "AssignSub", "StridedSliceAssign"),
     *("ScatterAdd", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul", "ScatterSub"),
-    *("ScatterNdAdd", "ScatterNdSub", "ScatterNdUpdate", "ScatterUpdate"),
+    *("ScatterNdAdd", "ScatterNdMax", "ScatterNdMin", "ScatterNdSub", "ScatterNdUpdate"),
+    "ScatterUpdate",
 )
 """Their node has no result: users of that get the first operand."""
 TAKE_A_REFERENCE = (*GIVE_THEIR_REFERENCE, "CountUpTo", "IsVariableInitialized")

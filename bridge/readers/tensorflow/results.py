@@ -96,7 +96,7 @@ _PATTERNS = {
     "output_handle:variant tensor:element_dtype": "TensorListPopBack",
     "tensor:element_dtype lengths:int64": "TensorListConcat TensorListConcatV2",
     "value:dtype lengths:int64": "TensorArrayConcatV3",
-    "keys:Tkeys values:Tvalues": "LookupTableExportV2",
+    "keys:Tkeys values:Tvalues": "LookupTableExport LookupTableExportV2",
     "values:T indices:int32": "ApproxTopK TopK",
     "values:T indices:index_type=int32": "TopKV2",
     "y:T idx:out_idx=int32": "Unique UniqueV2",
