@@ -7,6 +7,7 @@ from scipy import stats
 from tests.harness import B, f16, f32, f64, given, i32, i64, u64, verify
 from tests.harness.stateful import after, assert_runs_alike, variable
 from tests.harness.tensorflow import TfCase, raw, tf
+from tests.harness.tensors import any_shape, pick
 
 SEEDS = {"seed": -(2**40) - 3, "seed2": 2**33 + 5}
 FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
@@ -81,7 +82,8 @@ def from_key(key, counter):
 
 
 def keys(seed, wide):
-    return raw("StatelessRandomGetKeyCounter", seed), raw("StatelessRandomGetKeyCounterAlg", wide)
+    narrow = raw("StatelessRandomGetKeyCounter", seed)
+    return narrow, raw("StatelessRandomGetKeyCounterAlg", wide), raw("StatelessRandomGetAlg")
 
 
 def gammas(seed, key, counter, alpha):
@@ -159,6 +161,13 @@ def test_matches_tensorflow(case):
 @pytest.mark.parametrize("case", RUN_ONLY, ids=str)
 def test_runs_match_tensorflow(case):
     assert_runs_alike(case)
+
+
+def test_any_shape_type_and_seeds(draw):
+    op = pick(draw, "tf.RandomUniform", "tf.RandomStandardNormal", "tf.TruncatedNormal")
+    seed, seed2 = draw.integers(-(2**63), 2**63, 2).tolist()
+    shape, dtype = list(any_shape(draw)), pick(draw, *FLOATS)
+    assert_runs_alike(TfCase(op, shape, dtype=dtype, seed=seed, seed2=seed2))
 
 
 def test_without_seeds_nodes_and_calls_differ_until_a_reset():
