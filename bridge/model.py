@@ -18,6 +18,7 @@ from bridge.errors import InvalidInput, UnsupportedModel
 from bridge.evaluator import find_problems, refusal
 from bridge.ir import Module, Signature, Value
 from bridge.parameters import Parameters
+from bridge.passes.bounds import recover_range_width, spread_bounds
 from bridge.passes.cut import select
 from bridge.passes.indices import recover_known_bounds, recover_set_item
 from bridge.passes.rewrite import rewritten
@@ -32,7 +33,7 @@ from bridge.writers import mlir
 from lowerings.context import Form, Kernels, Precision, Target
 from lowerings.types import Padded, TensorType
 
-REWRITES = (recover_set_item, recover_known_bounds)
+REWRITES = (recover_set_item, recover_known_bounds, spread_bounds, recover_range_width)
 
 
 def load(

@@ -13,10 +13,14 @@ from bridge.errors import RunFailed, UnsupportedModel
 from bridge.evaluator import Evaluator
 from bridge.evaluator.walk import Environment, Observer
 from bridge.ir import Module, Node, Signature, Value
-from lowerings.context import Context, Effects, Form, Target
+from lowerings.context import Assumption, Context, Effects, Form, Target
 from lowerings.types import Array
 
 State = dict[str, Array]
+
+
+class AssumptionFailed(RunFailed):
+    """The model is right, but was compiled for a size that this data does not give."""
 
 
 class Traced(NamedTuple):
@@ -87,4 +91,5 @@ class Program:
     def failure(self, check: tuple[Any, str], sample: int | None = None) -> RunFailed:
         place, message = check
         which = "" if sample is None else f" on sample {sample}"
-        return RunFailed(f"{self.module.name} failed{which}\n  {place}: {place.node.op}: {message}")
+        error = AssumptionFailed if isinstance(message, Assumption) else RunFailed
+        return error(f"{self.module.name} failed{which}\n  {place}: {place.node.op}: {message}")

@@ -30,6 +30,8 @@ class Target:
     """This is for the CPU and nothing will `vmap` it, so its shapes are those that XLA sees."""
     seed: int = 0
     """For the random ops that have none of their own."""
+    assuming: bool = True
+    """A rule may compile for the size that a result nearly always has: see `Context.assume`."""
 
     @property
     def dot_precision(self) -> lax.Precision:
@@ -75,6 +77,10 @@ class Effects(NamedTuple):
     """0, or the number from 1 of the first check that failed."""
 
 
+class Assumption(str):
+    """The message of a check that the original runtime does not make."""
+
+
 @dataclass
 class Context:
     target: Target
@@ -104,6 +110,10 @@ class Context:
         if ref.name in self.frozen:
             raise Unsupported(f"it changes {ref.name!r}. Give these outputs to `load` itself.")
         self.effects = self.effects._replace(variables={**self.effects.variables, ref.name: value})
+
+    def assume(self, ok: Any, message: str) -> None:
+        """Unless all of `ok` holds, `run` and `map` start again with `target.assuming` off."""
+        self.require(ok, Assumption(message))
 
     def require(self, ok: Any, message: str) -> None:
         """Make `run` and `map` raise unless all of `ok` holds.

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from lowerings.context import Context, Effects, Ref, Region
+from lowerings.context import Assumption, Context, Effects, Ref, Region
 from lowerings.errors import NeedsValue, Unsupported
 from lowerings.rolled import Rolled, counted_trips, truth
 from lowerings.types import LIST, Array
@@ -23,7 +23,7 @@ MAX_UNROLLED_TRIPS = 128
 def loop(cond: Region, body: Region, values: Sequence[Any], ctx: Context) -> list[Any]:
     """A loop has a gradient if its trip count is known or bounded, even by a symbolic size.
 
-    If its shapes change from trip to trip, a short one is unrolled.
+    If its shapes change from trip to trip, or only might, a short one is unrolled.
     """
     if len(body.result_types) != len(values) or len(cond.result_types) != 1:
         raise Unsupported("the body must give one result for each operand, and the condition one.")
@@ -34,16 +34,22 @@ def loop(cond: Region, body: Region, values: Sequence[Any], ctx: Context) -> lis
     first = truth(cond, values)
     if not isinstance(first, jax.core.Tracer) and not first:
         return list(values)
-    rolled = Rolled(cond, body, values, ctx)
+    effects, checks = ctx.effects, len(ctx.checks)
     try:
-        return rolled.run(first, grows=False)
+        results = _rolled(first, Rolled(cond, body, values, ctx))
     except NeedsValue:
-        if rolled.lists:
-            with contextlib.suppress(NeedsValue):
-                return rolled.run(first, grows=True)
-        if (results := _unrolled(first, cond, body, values, ctx)) is None:
+        if (unrolled := _unrolled(first, cond, body, values, ctx)) is None:
             raise
+        return unrolled
+    assumed = any(isinstance(message, Assumption) for _, message in ctx.checks[checks:])
+    count = counted_trips(cond, body, values, ctx) if assumed else None
+    if count is None or count > MAX_UNROLLED_TRIPS:
         return results
+    ctx.effects = effects
+    del ctx.checks[checks:]
+    for _ in range(count):
+        values = _trip(body, values)
+    return list(values)
 
 
 def branch(index: Array, regions: Sequence[Region], values: Sequence[Any], ctx: Context) -> Any:
@@ -89,6 +95,16 @@ def clamped_case(
     return branch((last + inside * (index - last)).astype(np.int32), regions, values, ctx)
 
 
+def _rolled(first: Array, rolled: Rolled) -> list[Any]:
+    try:
+        return rolled.run(first, grows=False)
+    except NeedsValue:
+        if rolled.lists:
+            with contextlib.suppress(NeedsValue):
+                return rolled.run(first, grows=True)
+        raise
+
+
 def _unrolled(
     again: Array, cond: Region, body: Region, values: Sequence[Any], ctx: Context
 ) -> list[Any] | None:
@@ -100,6 +116,10 @@ def _unrolled(
             break
         if not again:
             return list(values)
-        values = [values[k] if body.forwarded[k] == k else y for k, y in enumerate(body(*values))]
+        values = _trip(body, values)
         again = truth(cond, values)
     return None
+
+
+def _trip(body: Region, values: Sequence[Any]) -> list[Any]:
+    return [values[k] if body.forwarded[k] == k else y for k, y in enumerate(body(*values))]

@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index
 
+from lowerings import ordering
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX
@@ -24,7 +25,7 @@ from lowerings.slicing import (
     surely_at_most,
     take_spans,
 )
-from lowerings.types import Array, Codes
+from lowerings.types import Array, Codes, Padded
 
 
 def gather(ctx: Context, x: Array, indices: Array, axis: int, batch_dims: int = 0) -> Array:
@@ -94,7 +95,7 @@ def scatter_in_order(
     distinct = isinstance(rows, np.ndarray) and len(np.unique(rows, axis=0)) == len(rows)
     if not (distinct or rows.shape[0] == 1):
         serials = jnp.arange(rows.shape[0], dtype=np.int32) + 1
-        last = gather_nd(None, _last_writers(None, rows, x.shape[:depth]), rows) == serials
+        last = gather_nd(None, last_writers(None, rows, x.shape[:depth]), rows) == serials
         indices = jnp.where(last.reshape(*outer, 1), indices, -1)
     return lax.scatter(x, indices, updates, numbers, mode=mode)
 
@@ -104,7 +105,7 @@ def densify(
 ) -> Array:
     """`indices` has a row for each of `values`, which may be a scalar. Later rows win."""
     choices = jnp.concatenate([default.reshape(1), jnp.broadcast_to(values, indices.shape[:1])])
-    return jnp.take(choices, _last_writers(ctx, indices, shape), mode="clip")
+    return jnp.take(choices, last_writers(ctx, indices, shape), mode="clip")
 
 
 def reverse_sequence(
@@ -126,7 +127,24 @@ def reverse_sequence(
     return jnp.moveaxis(gather(ctx, leading, sources, 1, 1), (0, 1), (batch_dim, seq_dim))
 
 
-def _last_writers(ctx: Context | None, rows: Array, shape: Sequence[Any]) -> Array:
+def coordinates(condition: Codes) -> Array | Padded:
+    """A row for each element that is not 0. A zero point plays no part."""
+    if not condition.ndim:
+        raise Unsupported("the condition must have at least one axis.")
+    if isinstance(condition, np.ndarray):
+        return np.argwhere(condition).astype(np.int64)
+    if 0 in condition.shape:
+        return np.zeros((0, condition.ndim), np.int64)
+    rest, count = ordering.true_first(jnp.ravel(condition != 0))
+    columns = []
+    for size in condition.shape[:0:-1]:
+        divisor = jnp.asarray(size, np.int32)
+        columns.append(lax.rem(rest, divisor))
+        rest = lax.div(rest, divisor)
+    return Padded(jnp.stack([rest, *columns[::-1]], 1).astype(np.int64), count)
+
+
+def last_writers(ctx: Context | None, rows: Array, shape: Sequence[Any]) -> Array:
     """For each place, the number from 1 of the last row of coordinates that names it, or 0."""
     serials = jnp.arange(rows.shape[0], dtype=np.int32) + 1
     return scatter_nd(ctx, jnp.zeros(shape, np.int32), rows, serials, lax.scatter_max)

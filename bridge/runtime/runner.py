@@ -6,6 +6,7 @@ other value that does splits the program: the second part is compiled for what t
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from bridge.errors import RunFailed
 from bridge.evaluator import ValueNeeded
 from bridge.ir import Function, Signature
 from bridge.passes.split import is_first, split
-from bridge.program import Program, State
+from bridge.program import AssumptionFailed, Program, State
 from bridge.runtime.batches import Batches, stack
 from bridge.runtime.devices import Device
 from bridge.runtime.executable import Executable, interpret
@@ -44,12 +45,16 @@ class Runner:
     ) -> tuple[list[np.ndarray], State]:
         state = dict(sorted(state.items()))  # As a compiled function gives it back.
         step = self._step(device, _shapes(arguments), tuple(state), _shapes(state.values()))
-        return step(arguments, state)
+        try:
+            return step(arguments, state)
+        except AssumptionFailed:
+            return self._cautious.run(device, arguments, state)
 
     def map(self, device: Device, arrays: Sequence[np.ndarray], state: State) -> list[np.ndarray]:
         sample = tuple((x.shape[1:], x.dtype) for x in arrays)
         if batches := self._batches(device, sample, tuple(state), _shapes(state.values())):
-            return batches(arrays, state)
+            with contextlib.suppress(AssumptionFailed):
+                return batches(arrays, state)
         rows = []
         for k in range(len(arrays[0])):
             try:
@@ -60,6 +65,10 @@ class Runner:
                 ) from None
         outputs = self.program.signature.function.outputs
         return [stack([row[k] for row in rows], value) for k, value in enumerate(outputs)]
+
+    @functools.cached_property
+    def _cautious(self) -> Runner:
+        return Runner(replace(self.program, target=replace(self.program.target, assuming=False)))
 
     def _build_batches(
         self, device: Device, sample: Shapes, names: tuple[str, ...], state: Shapes

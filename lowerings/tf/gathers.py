@@ -58,9 +58,9 @@ def scatter_nd(
     return scatter_add(zeros, indices, updates, bad_indices_policy=bad_indices_policy, ctx=ctx)
 
 
-@rule("tf.TensorScatterUpdate")
+@rule("tf.TensorScatterUpdate", moves=True)
 def scatter_update(
-    x: Array, indices: Array, updates: Array, *, bad_indices_policy: Policy = "", ctx: Context
+    x: Codes, indices: Array, updates: Codes, *, bad_indices_policy: Policy = "", ctx: Context
 ) -> Array:
     return _scatter(ctx, x, indices, updates, indexing.scatter_in_order, bad_indices_policy)
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
 
@@ -21,11 +22,13 @@ from lowerings.slicing import (
     Span,
     at_most,
     entries,
+    equal,
     number,
     put_spans,
     sizes_from,
     slice_bound,
     steps_within,
+    surely_at_most,
     take_spans,
 )
 from lowerings.types import Array, Codes, Static, TensorType
@@ -195,7 +198,15 @@ def _span(ctx: Context, size: Any, bounds: slice, width: Array | None) -> Span:
     stop = past if bounds.stop is None else slice_bound(bounds.stop, size, step)
     if not (isinstance(start, jax.Array) or isinstance(stop, jax.Array)):
         return Span(start, steps_within(stop - start, step), step)
-    raise NeedsOperands("begin", "end")
+    if bounds.start is None or bounds.stop is None or not isinstance(width, np.ndarray):
+        raise NeedsOperands("begin", "end")
+    span = Span(start, steps_within(width.item(), step), step)
+    if not ctx.target.assuming or surely_at_most(size + 1, span.extent):
+        raise NeedsOperands("begin", "end")
+    distance = (number(stop, start) - number(start, stop)) * (1 if step > 0 else -1)
+    length = jnp.maximum(-(-distance // abs(step)), 0)
+    ctx.assume(equal(length, span.length), f"the slice does not have {span.length} elements.")
+    return span
 
 
 def _entries(vector: Array, parts: Sequence[Array | None]) -> list[Any]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.core import min_dim
 
-from lowerings import ranges, shaping
+from lowerings import diagonals, ranges, shaping
 from lowerings.context import Context
 from lowerings.registry import rule
 from lowerings.types import Array, Codes, Static, TensorType, is_float
@@ -52,7 +51,4 @@ def matrix_diag(diagonal: Codes) -> Array:
 @rule("tfl.matrix_set_diag")
 def matrix_set_diag(x: Codes, diagonal: Codes) -> Array:
     *batch, rows, columns = x.shape
-    diagonal = diagonal.reshape(*batch, min_dim(rows, columns))
-    missing = [(0, 0, 0)] * len(batch) + [(0, rows - diagonal.shape[-1], 0)]
-    by_row = lax.pad(diagonal, np.zeros((), x.dtype), missing)[..., None]
-    return jnp.where(jnp.eye(rows, columns, dtype=bool), by_row, x)
+    return diagonals.put_one(x, diagonal.reshape(*batch, min_dim(rows, columns)), 0)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from jax import lax
 
@@ -16,17 +13,16 @@ from lowerings.types import Array, Codes, Static, TensorType
 rule("tfl.mirror_pad", moves=True)(padding.mirror_pad)
 
 
-def pad_with_zero(x: Array, pairs: Sequence[Sequence[Any]], out: TensorType) -> Array:
+def zero_code(out: TensorType) -> Array:
     """A quantized tensor is padded with the code for zero."""
     quantization = out.quantization
     zero = quantization.zero_point if quantization and not quantization.scales.ndim else 0
-    return padding.pad(x, pairs, np.asarray(zero, x.dtype))
+    return np.asarray(zero, out.dtype)
 
 
 @rule("tfl.pad", "tfl.padv2", symbolic=padding.pad_dimensions)
 def pad(x: Codes, paddings: Static, value: Codes | None, *, out: TensorType) -> Array:
-    pairs = padding.margins(x, paddings)
-    return pad_with_zero(x, pairs, out) if value is None else padding.pad(x, pairs, value)
+    return padding.pad(x, padding.margins(x, paddings), zero_code(out) if value is None else value)
 
 
 @rule("tfl.dilate", moves=True)

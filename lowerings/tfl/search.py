@@ -7,13 +7,14 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from lowerings import ordering
+from lowerings import indexing, ordering
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.registry import rule
 from lowerings.types import Array, Codes, Padded, Static, TensorType
+
+rule("tfl.where")(indexing.coordinates)
 
 
 @rule("tfl.arg_max")
@@ -40,20 +41,6 @@ def top_k(x: Codes, k: Static, *, outs: Sequence[TensorType]) -> list[Array]:
     indices = ordering.top_indices(x, count)
     values = jnp.take_along_axis(x, indices, -1, mode="promise_in_bounds")
     return [values, indices.astype(index_type)]
-
-
-@rule("tfl.where")
-def where(condition: Codes) -> Padded:
-    """The coordinates of what is not 0. A zero point plays no part."""
-    if not condition.ndim:
-        raise Unsupported("the condition must have at least one axis.")
-    rest, count = ordering.true_first(jnp.ravel(condition).astype(bool))
-    columns = []
-    for size in condition.shape[:0:-1]:
-        divisor = jnp.asarray(size, np.int32)
-        columns.append(lax.rem(rest, divisor))
-        rest = lax.div(rest, divisor)
-    return Padded(jnp.stack([rest, *columns[::-1]], 1).astype(np.int64), count)
 
 
 @rule("tfl.unique")

@@ -17,7 +17,7 @@ def gathered(x, indices):
         raw("GatherV2", x, indices, 2, batch_dims=-1),
         raw("GatherV2", x[:, :0], [9], 2),
         raw("GatherNd", tf.transpose(x, [1, 2, 0]), indices),
-        raw("GatherNd", x, np.zeros((2, 0), np.int32)),
+        raw("GatherNd", tf.stop_gradient(x), np.zeros((2, 0), np.int32)),
     ]
 
 
@@ -52,7 +52,7 @@ def densified(indices, values):
 
 
 CASES = [
-    TfCase(gathered, f32[B, 3, 4], i32[B, 2].within(0, 2), grad=False),
+    TfCase(gathered, f32[B, 3, 4], i32[B, 2].within(0, 2)),
     TfCase(gathered, const(c64[2, 3, 4]), const(i64[2, 2].within(0, 2))),
     TfCase(lambda x, i: [tf.gather(x, i), tf.gather_nd(x, i)], f32[3, 3], i64[B, 2].within(0, 2)),
     TfCase(through_int64, f32[3, 3], i32[2, 1].within(0, 2), grad=False),
