@@ -138,6 +138,7 @@ _PATTERNS = {
     "backprops_wrt_input:float32 backprop_wrt_min:float32 backprop_wrt_max:float32": (
         "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient"
     ),
+    "input_backprop:T input_min_backprop:T input_max_backprop:T": "QuantizeAndDequantizeV4Grad",
     "key:uint64 counter:uint64": "StatelessRandomGetKeyCounter",
     "key:uint64 counter:uint64 alg:int32": "StatelessRandomGetKeyCounterAlg",
     "output_key:uint64 output:dtype=uint64": "XlaRngBitGenerator",
