@@ -14,7 +14,9 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Target
-from lowerings.exact import divide, round_away, rounded
+from lowerings.errors import Unsupported
+from lowerings.exact import round_away, rounded
+from lowerings.stepwise import over, step
 from lowerings.types import Array
 
 
@@ -48,23 +50,36 @@ class Axis(NamedTuple):
         return self.xp.clip(index.astype(np.int32), 0, self.xp.asarray(self.old, np.int32) - 1)
 
     def nearest(self) -> Array:
-        position = self._positions()
+        position = self.positions()
         return self.inside(round_away(position) if self.align_corners else self.xp.floor(position))
 
     def taps(self) -> Taps:
-        position = self._positions() - np.float32(0.5 * self.half_pixel_centers)
+        position = self.positions() - np.float32(0.5 * self.half_pixel_centers)
         low, high = self.inside(self.xp.floor(position)), self.inside(self.xp.ceil(position))
         return Taps(low, high, position - low.astype(np.float32))
 
-    def _positions(self) -> Array:
-        old, new = (span.astype(np.float32) for span in self.spans())
+    def scale(self) -> Array:
+        return over(*(span.astype(np.float32) for span in self.spans()))
+
+    def positions(self) -> Array:
         centres = self.xp.arange(self.new, dtype=np.float32) + 0.5 * self.half_pixel_centers
-        return centres * (old / new) if self.xp is np else rounded(centres * divide(old, new))
+        return rounded(centres * self.scale())
 
 
 def axes(x: Array, size: Sequence[Any], *options: bool) -> list[Axis]:
     """The rows and the columns, given `align_corners` and `half_pixel_centers`."""
     return [Axis(old, new, *options) for old, new in zip(x.shape[1:3], size, strict=True)]
+
+
+def checked_axes(x: Array, size: np.ndarray, least: int, *options: bool) -> list[Axis]:
+    """`axes` from an operand, whose sizes must be at `least` this."""
+    if x.ndim != 4 or size.shape != (2,):
+        raise Unsupported(f"it takes a 4-D image and 2 sizes, but has {x.shape} and {size.shape}.")
+    found = axes(x, size.tolist(), *options)
+    for old, new, *_ in found:
+        if not jax.export.is_symbolic_dim(new) and (new < least or (new and old == 0)):
+            raise Unsupported(f"it cannot resize an axis from {old} to {new}.")
+    return found
 
 
 def pick(x: Array, index: Array, axis: int) -> Array:
@@ -88,6 +103,11 @@ def blend(x: Array, taps: Taps, axis: int, one: int = 1) -> Array:
     weight = spread(taps.weight, axis)
     low, high = (pick(x, index, axis).astype(weight.dtype) for index in (taps.low, taps.high))
     return low * (one - weight) + high * weight
+
+
+def lerp(low: Array, high: Array, weight: Array) -> Array:
+    """TensorFlow's form of interpolation, with its roundings. It leaves a flat region exact."""
+    return low + step((high - low) * weight)
 
 
 def stored(x: Array, target: Target) -> Array:

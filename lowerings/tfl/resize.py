@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import jax
 import numpy as np
 
 from lowerings import resize
@@ -10,7 +9,7 @@ from lowerings.context import Context, Target
 from lowerings.errors import Unsupported
 from lowerings.exact import rounded
 from lowerings.registry import rule
-from lowerings.resize import Axis, Taps, pick, spread, stored
+from lowerings.resize import Axis, Taps, checked_axes, pick, spread, stored
 from lowerings.types import Array, Codes, Static, is_float
 
 FRACTION_BITS = 10
@@ -20,7 +19,7 @@ FRACTION_BITS = 10
 def resize_nearest_neighbor(
     x: Codes, size: Static, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Array:
-    return resize.nearest(x, *_axes(x, size, 0, align_corners, half_pixel_centers))
+    return resize.nearest(x, *checked_axes(x, size, 0, align_corners, half_pixel_centers))
 
 
 @rule("tfl.resize_bilinear")
@@ -35,7 +34,7 @@ def resize_bilinear(
     """uint8 is interpolated in float32, and int8 and int16 in fixed point."""
     if align_corners and half_pixel_centers:
         raise Unsupported("align_corners and half_pixel_centers cannot both be set.")
-    rows, columns = _axes(x, size, 1, align_corners, half_pixel_centers)
+    rows, columns = checked_axes(x, size, 1, align_corners, half_pixel_centers)
     if is_float(x.dtype):
         return resize.bilinear(x, rows.taps(), columns.taps(), ctx.target).astype(x.dtype)
     if x.dtype == np.uint8:
@@ -47,16 +46,6 @@ def resize_bilinear(
     y = resize.bilinear(x, down, across, ctx.target, one=2**FRACTION_BITS)
     half = 2 ** (2 * FRACTION_BITS - 1)
     return ((y + half - (y < 0)) >> 2 * FRACTION_BITS).astype(x.dtype)
-
-
-def _axes(x: Array, size: np.ndarray, least: int, *options: bool) -> list[Axis]:
-    if x.ndim != 4 or size.shape != (2,):
-        raise Unsupported(f"it takes a 4-D image and 2 sizes, but has {x.shape} and {size.shape}.")
-    axes = resize.axes(x, size.tolist(), *options)
-    for old, new, *_ in axes:
-        if not jax.export.is_symbolic_dim(new) and (new < least or (new and old == 0)):
-            raise Unsupported(f"it cannot resize an axis from {old} to {new}.")
-    return axes
 
 
 def _fixed_taps(axis: Axis, dtype: type) -> Taps:
