@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +12,9 @@ from jax import lax
 from lowerings.heap import read, write
 from lowerings.ordering import LAST
 from lowerings.types import Array
+
+Overlaps: TypeAlias = Callable[[Array, Array], Array]
+"""Takes a class and one of its boxes, and gives that box's overlap with each box of the class."""
 
 
 class Selection(NamedTuple):
@@ -21,6 +25,12 @@ class Selection(NamedTuple):
     size: Array
     tied: Array
     """Whether a chosen box had the same score as another that was still in the running."""
+
+
+def corners(boxes: Array) -> Array:
+    """[..., 4, n] from [..., n, 4], in which either of two opposite corners may come first."""
+    one, other = jnp.split(jnp.swapaxes(boxes, -1, -2), 2, -2)
+    return jnp.concatenate([jnp.minimum(one, other), jnp.maximum(one, other)], -2)
 
 
 def overlap(a: Array, b: Array) -> Array:
@@ -36,8 +46,20 @@ def overlap(a: Array, b: Array) -> Array:
     return jnp.where(empty, 0, both / jnp.where(empty, 1, first + second - both))
 
 
+def among(boxes: Array) -> Overlaps:
+    """The boxes are [4, n] for all classes, or [classes, 4, n]."""
+    boxes = lax.stop_gradient(boxes)
+
+    def overlaps(kind: Array, index: Array) -> Array:
+        own = boxes if boxes.ndim == 2 else read(boxes, kind)
+        box = lax.dynamic_index_in_dim(own, index, 1, False, allow_negative_indices=False)
+        return overlap(box, own)
+
+    return overlaps
+
+
 def greedy(
-    boxes: Array, keys: Array, threshold: Any, limit: int, per_class: int, strict: bool
+    overlaps: Overlaps, keys: Array, threshold: Any, limit: int, per_class: int, strict: bool
 ) -> Selection:
     """Choose the best box, drop those of its class that overlap it, and repeat.
 
@@ -47,7 +69,6 @@ def greedy(
         strict: drop only overlaps above the threshold. Otherwise drop those that reach it too,
             and let a chosen box run again unless its overlap with itself does.
     """
-    boxes = lax.stop_gradient(boxes)
     classes, n = keys.shape
     place = lax.iota(np.int32, n)
 
@@ -61,8 +82,7 @@ def greedy(
         row, key = read(keys, kind), read(best, kind)
         found = key > LAST
         index = jnp.min(jnp.where(row == key, place, n))
-        box = lax.dynamic_index_in_dim(boxes, index, 1, False, allow_negative_indices=False)
-        shared = overlap(box, boxes)
+        shared = overlaps(kind, index)
         dropped = (shared > threshold) | (place == index) if strict else shared >= threshold
         total = read(taken, kind) + 1
         rest = jnp.where(dropped | (total == per_class), LAST, row)

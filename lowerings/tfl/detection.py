@@ -17,7 +17,7 @@ from lowerings.errors import Unsupported
 from lowerings.exact import divide, lookup, rounded
 from lowerings.ordering import LAST, sort_key
 from lowerings.registry import rule
-from lowerings.suppression import Selection, greedy
+from lowerings.suppression import Selection, among, greedy
 from lowerings.types import Array, QArray, is_float
 
 
@@ -115,7 +115,7 @@ def _suppress(boxes: Array, keys: Array, options: _Options, per_class: int) -> S
     floor = sort_key(np.array(options.nms_score_threshold, np.float32))
     keys = jnp.where(keys >= floor, keys, LAST)
     threshold = np.float32(options.nms_iou_threshold)
-    return greedy(boxes, keys, threshold, options.max_detections, per_class, strict=True)
+    return greedy(among(boxes), keys, threshold, options.max_detections, per_class, strict=True)
 
 
 def _decode(encodings: Array, anchors: Array, options: _Options) -> Array:

@@ -15,7 +15,7 @@ from lowerings.errors import Unsupported
 from lowerings.heap import Items, read, write
 from lowerings.ordering import LAST, sort_key, true_first
 from lowerings.registry import rule
-from lowerings.suppression import greedy, overlap
+from lowerings.suppression import among, corners, greedy, overlap
 from lowerings.types import Array, Static
 
 
@@ -61,14 +61,13 @@ def non_max_suppression_v5(
     limit = jax.core.min_dim(size, scores.shape[0])
     if limit == 0:
         return [np.zeros(size, np.int32), np.zeros(size, np.float32), np.zeros((), np.int32)]
-    one, other = jnp.split(jnp.transpose(boxes), 2)
-    boxes = jnp.concatenate([jnp.minimum(one, other), jnp.maximum(one, other)])
+    boxes = corners(boxes)
     running, soft = scores > score_threshold, sigma > 0
     rate = jnp.where(soft, -0.5 / jnp.where(soft, sigma, 1), 0).astype(np.float32)
 
     serial = soft | (ctx.target.form == "cpu")
     keys = jnp.where(running & ~serial, sort_key(scores), LAST)
-    quick = greedy(boxes, keys[None], iou_threshold, limit, limit, strict=False)
+    quick = greedy(among(boxes), keys[None], iou_threshold, limit, limit, strict=False)
     serial = quick.tied | serial
     slots = jnp.zeros(limit, np.int32)
     queued = _queue(boxes, scores, running & serial, iou_threshold, score_threshold, rate, slots)
