@@ -27,11 +27,17 @@ def assign_slices(x, row):
     ]
 
 
+def assign_window(x, step):
+    """As a decoder writes to its cache."""
+    return changed("StridedSliceAssign", x.dtype, [step], [step + 2], [1], x)
+
+
 SOME_ROWS, DIVISORS = i32[2, 3].within(0, 3), i32[2, 3, 3].within(2, 3)
 THOROUGH = [
     TfCase(scatters, i64[B].within(0, 3), f32[B, 3], names=ROWS, grad=False),
     TfCase(scatters, i32[7, 2].within(0, 2), f32[7], names=COORDINATES, grad=False),
     TfCase(assign_slices, f32[3], i32[1].within(-4, 3), grad=False),
+    TfCase(assign_window, f32[2, 3], i32[()].within(0, 2), grad=False),
     TfCase(scatters, given([4]), f32[1, 3], names=["Add"], fails="out of range"),
     TfCase(scatters, [1], given(0.0), names=["Div"], fails="by 0"),
 ]
