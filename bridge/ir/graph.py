@@ -119,3 +119,13 @@ def reachable(roots: Iterable[Function]) -> Iterator[Function]:
             if region not in seen:
                 seen.add(region)
                 pending.append(region)
+
+
+def sole_op(region: Function) -> str | None:
+    """What MLIR prints as `applies`: the one op, if the region is no more than that."""
+    if len(region.nodes) != 1 or len(region.inputs) != 2:
+        return None
+    (node,) = region.nodes
+    plain = node.attributes.get("fused_activation_function", "NONE") == "NONE"
+    whole = set(node.inputs) == set(region.inputs) and node.outputs == region.outputs
+    return node.op if plain and whole else None

@@ -1,6 +1,7 @@
-"""Rules for the `stablehlo` ops that a `.tflite` file can hold. Each module here is a family.
+"""Rules for the `stablehlo` and `chlo` dialects. Each module here is a family.
 
 They follow LiteRT's kernel where it has one, and the StableHLO specification where it has none.
+Where XLA differs from LiteRT, a rule names the attribute `runtime`, which the MLIR reader sets.
 """
 
 import importlib

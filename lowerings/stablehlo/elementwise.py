@@ -13,6 +13,7 @@ from jax import lax
 from lowerings import exact
 from lowerings.context import Context
 from lowerings.registry import rule
+from lowerings.stablehlo.sort import total_order
 from lowerings.types import Array, Codes, TensorType, is_float
 
 _UNARY: dict[str, Callable[[Array], Array]] = {
@@ -134,7 +135,7 @@ def compare(
     compare_type: Literal["NOTYPE", "FLOAT", "FLOAT_TOTAL_ORDER", "SIGNED", "UNSIGNED"] = "NOTYPE",
 ) -> Array:
     if compare_type == "FLOAT_TOTAL_ORDER" and is_float(x.dtype):
-        x, y = _total_order(x), _total_order(y)
+        x, y = total_order(x), total_order(y)
     return _DIRECTIONS[comparison_direction](x, y)
 
 
@@ -145,8 +146,6 @@ def convert(x: Array, *, out: TensorType) -> Array:
     return lax.convert_element_type(x.real if real else x, out.dtype)
 
 
-def _total_order(x: Array) -> Array:
-    """Integers that rise from -NaN through -0 and +0 to +NaN."""
-    limits = np.iinfo(f"int{8 * x.dtype.itemsize}")
-    bits = lax.bitcast_convert_type(x, limits.dtype)
-    return jnp.where(bits < 0, bits ^ limits.max, bits)
+@rule("tf.XlaReducePrecision")
+def reduce_precision(x: Array, *, exponent_bits: int, mantissa_bits: int) -> Array:
+    return lax.reduce_precision(x, exponent_bits, mantissa_bits)

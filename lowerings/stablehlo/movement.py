@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from lowerings.errors import Unsupported
 from lowerings.registry import rule
-from lowerings.types import Array, Codes, TensorType
+from lowerings.stablehlo.regions import Runtime
+from lowerings.types import Array, Codes, Opaque, TensorType
 
 
 @rule("stablehlo.reshape", moves=True)
@@ -69,6 +71,7 @@ def pad(
     x: Codes,
     value: Codes,
     *,
+    runtime: Runtime = "litert",
     edge_padding_low: Sequence[int] = (),
     edge_padding_high: Sequence[int] = (),
     interior_padding: Sequence[int] = (),
@@ -76,9 +79,16 @@ def pad(
     """If one axis comes out empty, LiteRT makes every axis empty."""
     widths = list(zip(edge_padding_low, edge_padding_high, interior_padding, strict=True))
     for n, (low, high, gap) in zip(x.shape, widths, strict=True):
-        if isinstance(n, int) and n + max(n - 1, 0) * gap + low + high <= 0:
+        if runtime == "litert" and isinstance(n, int) and n + max(n - 1, 0) * gap + low + high <= 0:
             return jnp.zeros((0,) * x.ndim, x.dtype)
     return lax.pad(x, value.reshape(()), widths)
+
+
+@rule("tf.XlaOptimizationBarrier")
+def optimization_barrier(*xs: Opaque) -> list[Any]:
+    """What is known stays known."""
+    held = lax.optimization_barrier([x if isinstance(x, jax.Array) else None for x in xs])
+    return [x if y is None else y for x, y in zip(xs, held, strict=True)]
 
 
 def declared_shape(type: TensorType, inferred: dict[Any, Any] | None = None) -> list[Any]:

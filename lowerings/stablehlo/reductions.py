@@ -12,11 +12,13 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Context, Region, Target
-from lowerings.errors import Unsupported
+from lowerings.errors import NeedsOperands, Unsupported
 from lowerings.pooling import MAX_UNROLLED_TAPS
 from lowerings.registry import rule
+from lowerings.slicing import as_numbers, surely_at_most
+from lowerings.stablehlo import indexing
 from lowerings.stablehlo.products import pairs
-from lowerings.stablehlo.regions import Monoid, monoid, on_scalars
+from lowerings.stablehlo.regions import Monoid, Runtime, monoid, on_scalars
 from lowerings.types import Array, Codes, Static
 from lowerings.window import Window
 
@@ -49,6 +51,7 @@ def reduce_window(
     ctx: Context,
     body: Region,
     applies: str = "",
+    runtime: Runtime = "litert",
     window_dimensions: Sequence[int] = (),
     window_strides: Sequence[int] = (),
     base_dilations: Sequence[int] = (),
@@ -59,8 +62,11 @@ def reduce_window(
     xs, initials = _halves(operands, body)
     ones, pads = (1,) * xs[0].ndim, pairs(padding, xs[0].ndim)
     known = monoid(applies, xs[0].dtype)
+    if known and known.kind in ("and", "or") and runtime == "xla" and xs[0].dtype != np.bool_:
+        known = None
+    crops = not all(surely_at_most(0, width) for width in padding)
     gaps = [dilation - 1 for dilation in base_dilations or ones]
-    if any(gaps) or min(padding, default=0) < 0 or not (known and known.starts_from(initials[0])):
+    if any(gaps) or crops or not (known and known.starts_from(initials[0])):
         widths = [(*pad, gap) for pad, gap in zip(pads, gaps, strict=True)]
         xs = tuple(lax.pad(x, fill, widths) for x, fill in zip(xs, initials, strict=True))
         pads = pairs((), len(ones))
@@ -68,6 +74,32 @@ def reduce_window(
     if known:
         return [_over_windows(xs[0], initials[0], known, window, ctx.target)]
     return _in_xla(xs, initials, _combiner(body, ctx), window)
+
+
+@rule("stablehlo.custom_call.stablehlo.dynamic_reduce_window")
+def dynamic_reduce_window(
+    *operands: Static | Array,
+    ctx: Context,
+    called_computations: Sequence[Region],
+    applies: str = "",
+) -> Sequence[Array]:
+    """The last five operands are the attributes of `reduce_window`."""
+    (body,), window = called_computations, operands[-5:]
+    if not all(isinstance(x, np.ndarray) for x in window):
+        raise NeedsOperands("operands")
+    sizes, strides, base_dilations, dilations, padding = (x.ravel().tolist() for x in window)
+    return reduce_window(
+        *(as_numbers(x, type) for x, type in zip(operands[:-5], body.argument_types, strict=True)),
+        ctx=ctx,
+        body=body,
+        applies=applies,
+        runtime="xla",
+        window_dimensions=sizes,
+        window_strides=strides,
+        base_dilations=base_dilations,
+        window_dilations=dilations,
+        padding=padding,
+    )
 
 
 @rule("tfl.reduce_window")
@@ -86,6 +118,49 @@ def reduce_window_by_name(
         raise Unsupported("complex numbers have no order.")
     window = _window(sizes.tolist(), strides.tolist(), dilations.tolist(), pairs((), x.ndim))
     return _over_windows(x, initial.reshape(()), known, window, ctx.target)
+
+
+@rule("stablehlo.select_and_scatter")
+def select_and_scatter(
+    x: Array,
+    source: Array,
+    initial: Array,
+    *,
+    ctx: Context,
+    select: Region,
+    scatter: Region,
+    applies: str = "",
+    window_dimensions: Sequence[int] = (),
+    window_strides: Sequence[int] = (),
+    padding: Sequence[int] = (),
+) -> Array:
+    """Padding is never selected. `select` sees the earlier element first, on every device."""
+    keeps, ones, nowhere = on_scalars(select, ctx), (1,) * x.ndim, np.array(-1, np.int64)
+
+    def choose(a: Any, b: Any) -> tuple[Array, ...]:
+        a_wins = jnp.where(a[1] < b[1], keeps(a[0], b[0])[0], ~keeps(b[0], a[0])[0])
+        a_wins = (b[1] < 0) | ((a[1] >= 0) & a_wins)
+        return tuple(map(functools.partial(lax.select, a_wins), a, b))
+
+    window = _window(
+        window_dimensions or ones, window_strides or ones, ones, pairs(padding, x.ndim)
+    )
+    serials = lax.iota(np.int64, x.size).reshape(x.shape)
+    starts = np.zeros((), x.dtype), nowhere
+    _, chosen = _in_xla((lax.stop_gradient(x), serials), starts, choose, window)
+    (flat,) = indexing.scatter(
+        jnp.broadcast_to(initial, (x.size,)),
+        chosen,
+        source,
+        ctx=ctx,
+        update_computation=scatter,
+        applies=applies,
+        runtime="xla",
+        inserted_window_dims=[0],
+        scatter_dims_to_operand_dims=[0],
+        index_vector_dim=chosen.ndim,
+    )
+    return flat.reshape(x.shape)
 
 
 def _halves(operands: Sequence[Array], body: Region) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
@@ -121,7 +196,7 @@ def _combiner(body: Region, ctx: Context) -> Callable[[Any, Any], Any]:
 def _window(
     sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int], pads: Sequence[Any]
 ) -> Window:
-    if min((*sizes, *strides, *dilations), default=1) < 1:
+    if any(surely_at_most(n, 0) for n in (*sizes, *strides, *dilations)):
         raise Unsupported("window sizes, strides and dilations must be positive.")
     return Window(tuple(sizes), tuple(strides), tuple(dilations), tuple(pads))
 
@@ -132,7 +207,7 @@ def _over_windows(x: Array, initial: Array, known: Monoid, window: Window, targe
         logical = known._replace(identity=known.identity != 0)
         return _over_windows(x != 0, initial != 0, logical, window, target).astype(x.dtype)
     framed = jnp.expand_dims(x, (0, -1))
-    unrolled = target.form == "cpu" and math.prod(window.sizes) <= MAX_UNROLLED_TAPS
+    unrolled = target.form == "cpu" and surely_at_most(math.prod(window.sizes), MAX_UNROLLED_TAPS)
     if unrolled and 0 not in window.output_sizes(framed.shape):
         return functools.reduce(known.op, window.taps(framed, known.identity), initial)[0, ..., 0]
     y = _in_xla(x, known.identity, known.op, window)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +13,8 @@ from lowerings.context import Context, Region
 from lowerings.errors import Unsupported
 from lowerings.types import Array, is_float
 
+Runtime: TypeAlias = Literal["litert", "xla"]
+
 _KINDS = {
     "stablehlo.add": "add",
     "stablehlo.and": "and",
@@ -20,6 +22,13 @@ _KINDS = {
     "stablehlo.minimum": "min",
     "stablehlo.multiply": "mul",
     "stablehlo.or": "or",
+    "tf.Add": "add",
+    "tf.AddV2": "add",
+    "tf.LogicalAnd": "and",
+    "tf.LogicalOr": "or",
+    "tf.Maximum": "max",
+    "tf.Minimum": "min",
+    "tf.Mul": "mul",
     "tfl.add": "add",
     "tfl.logical_and": "and",
     "tfl.logical_or": "or",

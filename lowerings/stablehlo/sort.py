@@ -14,7 +14,7 @@ from lowerings.context import Context, Region
 from lowerings.errors import NeedsValue
 from lowerings.registry import rule
 from lowerings.stablehlo.regions import on_scalars
-from lowerings.types import Array, Codes
+from lowerings.types import Array, Codes, is_float
 
 
 @rule("stablehlo.sort")
@@ -31,6 +31,21 @@ def sort(
 
     order = _order([lax.stop_gradient(jnp.moveaxis(x, dimension, 0)) for x in xs], less)
     return [jnp.take_along_axis(x, jnp.moveaxis(order, 0, dimension), dimension) for x in xs]
+
+
+def total_order(x: Array) -> Array:
+    """Integers that rise from -NaN through -0 and +0 to +NaN. Other types stay as they are."""
+    if not is_float(x.dtype):
+        return x
+    limits = np.iinfo(f"int{8 * x.dtype.itemsize}")
+    bits = lax.bitcast_convert_type(lax.stop_gradient(x), limits.dtype)
+    return jnp.where(bits < 0, bits ^ limits.max, bits)
+
+
+def sorted_by(keys: Array, xs: Sequence[Array], axis: int) -> list[Array]:
+    """Stable and rising."""
+    order = jnp.argsort(keys, axis, stable=True)
+    return [jnp.take_along_axis(x, order, axis) for x in xs]
 
 
 def _order(keys: Sequence[Array], less: Callable[..., Array]) -> Array:

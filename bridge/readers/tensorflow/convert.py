@@ -11,7 +11,7 @@ import numpy as np
 
 from bridge.errors import Damaged
 from bridge.ir import Function, Node, Value, Variable
-from bridge.ir.graph import REFUSED, Deferred, Stored
+from bridge.ir.graph import REFUSED, Deferred, Stored, sole_op
 from bridge.readers.tensorflow import kinds
 from bridge.readers.tensorflow.dataflow import ALIAS, ARGUMENT, Body, End, Op, origin
 from bridge.readers.tensorflow.frames import INDEX, Irregular, structured
@@ -118,6 +118,8 @@ class _Builder:
         attributes = plain_attributes(name, op.attrs) | regions
         if op.kind == "Assert":
             operands, attributes = operands[:1], {"message": _message(op)}
+        if isinstance(combiner := regions.get(kinds.COMBINERS.get(op.kind, "")), Function):
+            attributes["applies"] = sole_op(combiner) or ""
         if op.kind in kinds.RANDOM_OPS:
             operands = [*operands, self._draws(op)]
         outputs = [self._new(End(op, k).name, type) for k, type in enumerate(types)]

@@ -18,6 +18,13 @@ READ_OPS = (*FORWARDS, *SILENT, *PLACEHOLDERS, *HANDLES, *FRAME_OPS, *CALLS, "Co
 
 BRANCHES = ("Case", "If", "StatelessCase", "StatelessIf", "XlaIf")
 LOOPS = ("StatelessWhile", "While", "XlaWhile")
+COMBINERS = {
+    **dict.fromkeys(("XlaReduce", "XlaVariadicReduce", "XlaVariadicReduceV2"), "reducer"),
+    "XlaReduceWindow": "computation",
+    "XlaScatter": "update_computation",
+    "XlaSelectAndScatter": "scatter",
+}
+"""If this function of theirs is a single op, the attribute `applies` names that op."""
 
 GIVE_THEIR_REFERENCE = (
     *("Assign", "AssignAdd", "AssignSub", "StridedSliceAssign"),

@@ -15,7 +15,7 @@ _PATTERNS = {
     "": """Assert AssignAddVariableOp AssignSubVariableOp AssignVariableOp ControlTrigger
         DisableCopyOnRead InitializeTable InitializeTableV2 LookupTableImport LookupTableImportV2
         LookupTableInsert LookupTableInsertV2 LookupTableRemoveV2 NoOp PrintV2 RngSkip SaveV2
-        ResourceStridedSliceAssign TensorArrayCloseV3""",
+        ResourceStridedSliceAssign TensorArrayCloseV3 AssignVariableXlaConcatND""",
     "bool": """All Any ApproximateEqual Equal Greater GreaterEqual InTopK InTopKV2 IsFinite IsInf
         IsNan IsVariableInitialized Less LessEqual LogicalAnd LogicalNot LogicalOr LoopCond
         NotEqual OptionalHasValue ToBool VarIsInitializedOp""",
@@ -46,7 +46,7 @@ _PATTERNS = {
         RGBToHSV""",
     "T=int32": "BroadcastArgs DataFormatDimMap DataFormatVecPermute InvertPermutation",
     "T=complex64": "Conj",
-    "T*N": "XlaSplitND XlaVariadicReduce",
+    "T*N": "ReadVariableXlaSplitND XlaSplitND XlaVariadicReduce",
     "T*num": "Unpack",
     "T*num_partitions": "DynamicPartition",
     "T*num_split": "Split SplitV",

@@ -13,6 +13,7 @@ from flatbuffers import flexbuffers
 
 from bridge.errors import Damaged
 from bridge.ir import Function
+from bridge.ir.graph import sole_op
 from bridge.readers.tensorflow.protos import message
 from bridge.readers.tensorflow.values import plain_attributes
 from bridge.readers.tflite.schema import File, at, enum_names, items, text
@@ -106,7 +107,7 @@ def operator_attributes(
         elif name in named or not np.array_equal(value, default):
             attributes[name] = _plain(name, value)
     region = attributes.get("body") or attributes.get("update_computation")
-    if "applies" in named and region and (applied := _sole_op(region)):
+    if "applies" in named and region and (applied := sole_op(region)):
         attributes["applies"] = applied
     return attributes
 
@@ -120,16 +121,6 @@ def _flex_attributes(op: str, options: bytes) -> dict[str, Any]:
     except Exception:  # The parsers raise whatever the bad bytes lead them to.
         raise Damaged(f"the options of its Flex op {quote(op)} cannot be read") from None
     return plain_attributes(op, node.attr)
-
-
-def _sole_op(region: Function) -> str | None:
-    """What MLIR prints as `applies`: the one op, if the region is no more than that."""
-    if len(region.nodes) != 1 or len(region.inputs) != 2:
-        return None
-    (node,) = region.nodes
-    plain = node.attributes.get("fused_activation_function", "NONE") == "NONE"
-    whole = set(node.inputs) == set(region.inputs) and node.outputs == region.outputs
-    return node.op if plain and whole else None
 
 
 @functools.cache
