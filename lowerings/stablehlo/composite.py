@@ -25,13 +25,14 @@ def composite(
     decomposition: Region,
     name: str = "",
     version: int = 0,
-    composite_attributes: bytes = b"",
+    composite_attributes: bytes | dict[str, Any] = b"",
     composite_attributes_format: Literal["FLEXBUFFERS"] = "FLEXBUFFERS",
 ) -> list[Any]:
     """Only canonical text keeps the op: JAX can neither batch nor differentiate it."""
     if ctx.target.form != "canonical" or not _can_stay(name, operands, decomposition):
         return decomposition(*operands)
-    attributes = _attribute(read_map(composite_attributes))
+    packed = composite_attributes
+    attributes = _attribute(packed if isinstance(packed, dict) else read_map(packed))
 
     def call(fixed: dict[int, np.ndarray]) -> list[Any]:
         def decompose(*arguments: Any, **_: Any) -> list[Any]:
@@ -70,7 +71,7 @@ def _attribute(value: Any) -> Any:
     """What JAX turns into an MLIR attribute. MLIR has no null, and no entry without a name."""
     if isinstance(value, dict):
         return {k: _attribute(v) for k, v in value.items() if k and v is not None}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_attribute(item) for item in value if item is not None]
     if isinstance(value, float):
         with np.errstate(over="ignore"):

@@ -3,49 +3,98 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from lowerings import exact
-from lowerings.context import Context
+from lowerings import exact, shape_arithmetic
+from lowerings.context import Context, Region
 from lowerings.registry import rule
+from lowerings.stablehlo.regions import Runtime, on_scalars
 from lowerings.stablehlo.sort import total_order
 from lowerings.types import Array, Codes, TensorType, is_float
 
-_UNARY: dict[str, Callable[[Array], Array]] = {
+_PLAIN: dict[str, Callable[..., Array]] = {
     "abs": jnp.abs,
+    "atan2": lax.atan2,
     "cbrt": lax.cbrt,
+    "ceil": lax.ceil,
+    "complex": lax.complex,
     "cosine": lax.cos,
+    "count_leading_zeros": lax.clz,
+    "exp2": lax.exp2,
     "exponential": lax.exp,
+    "exponential_minus_one": lax.expm1,
     "floor": lax.floor,
+    "imag": jnp.imag,
+    "is_finite": lax.is_finite,
     "log": lax.log,
+    "log2": jnp.log2,
+    "log_plus_one": lax.log1p,
     "logistic": lax.logistic,
-    "negate": lax.neg,
+    "not": lax.bitwise_not,
+    "popcnt": lax.population_count,
+    "real": jnp.real,
+    "round_nearest_afz": exact.round_away,
+    "round_nearest_even": jnp.rint,
     "rsqrt": lax.rsqrt,
+    "shift_right_arithmetic": lax.shift_right_arithmetic,
+    "shift_right_logical": lax.shift_right_logical,
+    "sign": lax.sign,
+    "sine": lax.sin,
+    "sqrt": lax.sqrt,
+    "tan": lax.tan,
     "tanh": lax.tanh,
+    "xor": lax.bitwise_xor,
 }
 _DIRECTIONS = {
-    "EQ": jnp.equal,
-    "NE": jnp.not_equal,
-    "GE": jnp.greater_equal,
-    "GT": jnp.greater,
-    "LE": jnp.less_equal,
-    "LT": jnp.less,
+    "EQ": (jnp.equal, shape_arithmetic.equal),
+    "NE": (jnp.not_equal, shape_arithmetic.not_equal),
+    "GE": (jnp.greater_equal, shape_arithmetic.greater_equal),
+    "GT": (jnp.greater, shape_arithmetic.greater),
+    "LE": (jnp.less_equal, shape_arithmetic.less_equal),
+    "LT": (jnp.less, shape_arithmetic.less),
 }
 
 
-def _register_unary(name: str, function: Callable[[Array], Array]) -> None:
-    @rule(f"stablehlo.{name}")
-    def unary(x: Array) -> Array:
-        return function(x)
+def register(functions: Mapping[str, Callable[..., Array]]) -> None:
+    """Ops without attributes, each of which is one function of its operands."""
+
+    def one(op: str, function: Callable[..., Array]) -> None:
+        @rule(op)
+        def elementwise(x: Array, *others: Array) -> Array:
+            return function(x, *others)
+
+    for op, function in functions.items():
+        one(op, function)
 
 
-for _name, _function in _UNARY.items():
-    _register_unary(_name, _function)
+def _on_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands, runtime="": function(*operands)
+
+
+def _remainder_of_sizes(x: Any, y: Any) -> Any:
+    quotient = shape_arithmetic.divide(x, y)
+    return quotient if quotient is NotImplemented else x - quotient * y
+
+
+def _clamp_sizes(low: Any, x: Any, high: Any) -> Any:
+    return shape_arithmetic.minimum(shape_arithmetic.maximum(x, low), high)
+
+
+def _compare_sizes(x: Any, y: Any, comparison_direction: str = "EQ", compare_type: str = "") -> Any:
+    return _DIRECTIONS[comparison_direction][1](x, y)
+
+
+register({f"stablehlo.{name}": function for name, function in _PLAIN.items()})
+
+
+@rule("stablehlo.negate", symbolic=operator.neg)
+def negate(x: Array) -> Array:
+    return lax.neg(x)
 
 
 @rule("stablehlo.add", symbolic=operator.add)
@@ -63,13 +112,14 @@ def multiply(x: Codes, y: Codes) -> Array:
     return jnp.multiply(x, y)
 
 
-@rule("stablehlo.divide")
-def divide(x: Array, y: Array) -> Array:
+@rule("stablehlo.divide", symbolic=_on_sizes(shape_arithmetic.divide))
+def divide(x: Array, y: Array, *, runtime: Runtime = "litert") -> Array:
     """Integers round towards zero, and division by zero sets every bit."""
-    return exact.divide(x, y) if is_float(x.dtype) and isinstance(y, np.ndarray) else lax.div(x, y)
+    by_constant = is_float(x.dtype) and isinstance(y, np.ndarray)
+    return exact.divide(x, y) if by_constant and runtime == "litert" else lax.div(x, y)
 
 
-@rule("stablehlo.remainder")
+@rule("stablehlo.remainder", symbolic=_remainder_of_sizes)
 def remainder(x: Array, y: Array) -> Array:
     return lax.rem(x, y)
 
@@ -85,16 +135,20 @@ def power(x: Array, y: Array) -> Array:
     return jnp.where((y < 0) & (jnp.abs(x) != 1), 0, result)
 
 
-@rule("stablehlo.maximum")
-def maximum(x: Codes, y: Codes) -> Array:
+@rule("stablehlo.maximum", symbolic=_on_sizes(shape_arithmetic.maximum))
+def maximum(x: Codes, y: Codes, *, runtime: Runtime = "litert") -> Array:
     """If either is NaN, LiteRT gives `x`, where the specification has NaN."""
-    return jnp.where(x < y, y, x) if is_float(x.dtype) else jnp.maximum(x, y)
+    return (
+        jnp.where(x < y, y, x) if is_float(x.dtype) and runtime == "litert" else jnp.maximum(x, y)
+    )
 
 
-@rule("stablehlo.minimum")
-def minimum(x: Codes, y: Codes) -> Array:
+@rule("stablehlo.minimum", symbolic=_on_sizes(shape_arithmetic.minimum))
+def minimum(x: Codes, y: Codes, *, runtime: Runtime = "litert") -> Array:
     """If either is NaN, LiteRT gives `x`, where the specification has NaN."""
-    return jnp.where(y < x, y, x) if is_float(x.dtype) else jnp.minimum(x, y)
+    return (
+        jnp.where(y < x, y, x) if is_float(x.dtype) and runtime == "litert" else jnp.minimum(x, y)
+    )
 
 
 @rule("stablehlo.and")
@@ -113,7 +167,7 @@ def shift_left(x: Codes, count: Codes) -> Array:
     return lax.shift_left(x, count)
 
 
-@rule("stablehlo.clamp")
+@rule("stablehlo.clamp", symbolic=_clamp_sizes)
 def clamp(low: Array, x: Array, high: Array, *, ctx: Context) -> Array:
     """JAX's own clamp has the wrong gradient where `low` is above `high`."""
     if x.dtype.kind in "bc" or ctx.target.form != "canonical":
@@ -121,22 +175,24 @@ def clamp(low: Array, x: Array, high: Array, *, ctx: Context) -> Array:
     return lax.clamp(low, x, high)
 
 
-@rule("stablehlo.select")
+@rule("stablehlo.select", symbolic=np.where)
 def select(condition: Array, x: Codes, y: Codes) -> Array:
     return lax.select(condition, x, y)
 
 
-@rule("stablehlo.compare")
+@rule("stablehlo.compare", symbolic=_compare_sizes)
 def compare(
     x: Array,
     y: Array,
     *,
     comparison_direction: Literal["EQ", "NE", "GE", "GT", "LE", "LT"] = "EQ",
-    compare_type: Literal["NOTYPE", "FLOAT", "FLOAT_TOTAL_ORDER", "SIGNED", "UNSIGNED"] = "NOTYPE",
+    compare_type: Literal[
+        "NOTYPE", "FLOAT", "FLOAT_TOTAL_ORDER", "TOTALORDER", "SIGNED", "UNSIGNED"
+    ] = "NOTYPE",
 ) -> Array:
-    if compare_type == "FLOAT_TOTAL_ORDER" and is_float(x.dtype):
+    if compare_type in ("FLOAT_TOTAL_ORDER", "TOTALORDER"):
         x, y = total_order(x), total_order(y)
-    return _DIRECTIONS[comparison_direction](x, y)
+    return _DIRECTIONS[comparison_direction][0](x, y)
 
 
 @rule("stablehlo.convert")
@@ -146,6 +202,16 @@ def convert(x: Array, *, out: TensorType) -> Array:
     return lax.convert_element_type(x.real if real else x, out.dtype)
 
 
-@rule("tf.XlaReducePrecision")
+@rule("stablehlo.bitcast_convert")
+def bitcast_convert(x: Array, *, out: TensorType) -> Array:
+    return lax.bitcast_convert_type(x, out.dtype)
+
+
+@rule("stablehlo.map")
+def map_(*xs: Array, ctx: Context, computation: Region, dimensions: Sequence[int] = ()) -> Array:
+    return jnp.vectorize(on_scalars(computation, ctx))(*xs)[0]
+
+
+@rule("stablehlo.reduce_precision", "tf.XlaReducePrecision")
 def reduce_precision(x: Array, *, exponent_bits: int, mantissa_bits: int) -> Array:
     return lax.reduce_precision(x, exponent_bits, mantissa_bits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,19 +16,40 @@ from lowerings.registry import rule
 from lowerings.stablehlo.regions import Runtime
 from lowerings.types import Array, Codes, Opaque, TensorType
 
+MAX_SIZES = 32
+
 
 @rule("stablehlo.reshape", moves=True)
 def reshape(x: Codes, *, out: TensorType) -> Array:
     return x.reshape(declared_shape(out, {_first_dynamic(out): -1}))
 
 
-@rule("stablehlo.broadcast_in_dim", moves=True)
+@rule("stablehlo.broadcast_in_dim")
 def broadcast_in_dim(
     x: Codes, *, out: TensorType, broadcast_dimensions: Sequence[int] = ()
 ) -> Array:
     shape = declared_shape(out, dict(zip(broadcast_dimensions, x.shape, strict=True)))
-    order = np.argsort(broadcast_dimensions).tolist()
-    return lax.broadcast_in_dim(x.transpose(order), shape, sorted(broadcast_dimensions))
+    return spread(x, shape, broadcast_dimensions)
+
+
+@rule("stablehlo.broadcast_in_dim", moves=True)
+def broadcast_sizes(
+    x: Codes, *, out: TensorType, broadcast_dimensions: Sequence[int] = ()
+) -> Array:
+    """Declines a result too large to be a shape: a size that fills it is better off as a number."""
+    if out.shape is None or None in out.shape or math.prod(declared_shape(out)) > MAX_SIZES:
+        return NotImplemented
+    return broadcast_in_dim(x, out=out, broadcast_dimensions=broadcast_dimensions)
+
+
+@rule("stablehlo.broadcast")
+def broadcast(x: Array, *, broadcast_sizes: Sequence[int]) -> Array:
+    return lax.broadcast(x, broadcast_sizes)
+
+
+@rule("stablehlo.reverse", moves=True)
+def reverse(x: Codes, *, dimensions: Sequence[int]) -> Array:
+    return np.flip(x, tuple(dimensions)) if isinstance(x, np.ndarray) else lax.rev(x, dimensions)
 
 
 @rule("stablehlo.iota")
@@ -42,7 +64,8 @@ def transpose(x: Codes, *, permutation: Sequence[int] = ()) -> Array:
 
 @rule("stablehlo.concatenate", moves=True)
 def concatenate(*parts: Codes, dimension: int = 0) -> Array:
-    return lax.concatenate(parts, dimension)
+    known = all(isinstance(x, np.ndarray) for x in parts)
+    return np.concatenate(parts, dimension) if known else lax.concatenate(parts, dimension)
 
 
 @rule("stablehlo.slice", moves=True)
@@ -84,11 +107,25 @@ def pad(
     return lax.pad(x, value.reshape(()), widths)
 
 
-@rule("tf.XlaOptimizationBarrier")
+@rule("stablehlo.optimization_barrier", "tf.XlaOptimizationBarrier")
 def optimization_barrier(*xs: Opaque) -> list[Any]:
     """What is known stays known."""
     held = lax.optimization_barrier([x if isinstance(x, jax.Array) else None for x in xs])
     return [x if y is None else y for x, y in zip(xs, held, strict=True)]
+
+
+def spread(x: Array, shape: Sequence[Any], axes: Sequence[int]) -> Array:
+    """Broadcast to `shape`, where `x` has these axes, in any order."""
+    x = x.transpose(np.argsort(axes).tolist())
+    if (
+        isinstance(x, np.ndarray)
+        and all(isinstance(n, int) for n in shape)
+        and math.prod(shape) <= MAX_SIZES
+    ):
+        return np.broadcast_to(
+            np.expand_dims(x, [k for k in range(len(shape)) if k not in axes]), shape
+        )
+    return lax.broadcast_in_dim(x, shape, sorted(axes))
 
 
 def declared_shape(type: TensorType, inferred: dict[Any, Any] | None = None) -> list[Any]:

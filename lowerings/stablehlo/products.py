@@ -10,7 +10,7 @@ from jax import lax
 
 from lowerings.context import Context
 from lowerings.registry import rule
-from lowerings.types import Array, TensorType
+from lowerings.types import Array, Static, TensorType
 
 
 @rule("stablehlo.dot_general")
@@ -35,10 +35,40 @@ def dot_general(
     return lax.dot_general(x, y, numbers, ctx.target.dot_precision, out.dtype)
 
 
-@rule("stablehlo.convolution")
+@rule("stablehlo.dot")
+def dot(x: Array, y: Array, *, ctx: Context, out: TensorType) -> Array:
+    return dot_general(
+        x,
+        y,
+        ctx=ctx,
+        out=out,
+        lhs_contracting_dimensions=[x.ndim - 1],
+        rhs_contracting_dimensions=[0],
+    )
+
+
+@rule("stablehlo.batch_norm_inference")
+def batch_norm_inference(
+    x: Array,
+    scale: Array,
+    offset: Array,
+    mean: Array,
+    variance: Array,
+    *,
+    epsilon: float,
+    feature_index: int,
+) -> Array:
+    factor = scale * lax.rsqrt(variance + np.array(epsilon, x.dtype))
+    return jnp.moveaxis(
+        (jnp.moveaxis(x, feature_index, -1) - mean) * factor + offset, -1, feature_index
+    )
+
+
+@rule("stablehlo.convolution", "stablehlo.dynamic_conv")
 def convolution(
     x: Array,
     kernel: Array,
+    dynamic_padding: Static | None = None,
     *,
     ctx: Context,
     out: TensorType,
@@ -78,7 +108,7 @@ def convolution(
         jnp.asarray(x),
         jnp.asarray(kernel),
         window_strides or (1,) * rank,
-        pairs(padding, rank),
+        pairs(padding if dynamic_padding is None else dynamic_padding.ravel().tolist(), rank),
         lhs_dilation or None,
         rhs_dilation or None,
         numbers,

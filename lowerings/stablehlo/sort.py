@@ -1,4 +1,4 @@
-"""Sorting by any comparator. `lax.sort` takes none, so this is a bitonic network."""
+"""Sorting. `lax.sort` takes no comparator, so any that is not a key's needs a bitonic network."""
 
 from __future__ import annotations
 
@@ -33,6 +33,15 @@ def sort(
     return [jnp.take_along_axis(x, jnp.moveaxis(order, 0, dimension), dimension) for x in xs]
 
 
+@rule("bridge.sort_by_key")
+def sort_by_key(
+    *xs: Array, ctx: Context, key: Region, dimension: int, falling: bool, total: bool
+) -> list[Array]:
+    """What the MLIR reader makes of a sort whose comparator only compares keys."""
+    (keys,) = jnp.vectorize(on_scalars(key, ctx))(*map(lax.stop_gradient, xs))
+    return sorted_by(total_order(keys) if total else keys, xs, dimension, falling)
+
+
 def total_order(x: Array) -> Array:
     """Integers that rise from -NaN through -0 and +0 to +NaN. Other types stay as they are."""
     if not is_float(x.dtype):
@@ -42,9 +51,8 @@ def total_order(x: Array) -> Array:
     return jnp.where(bits < 0, bits ^ limits.max, bits)
 
 
-def sorted_by(keys: Array, xs: Sequence[Array], axis: int) -> list[Array]:
-    """Stable and rising."""
-    order = jnp.argsort(keys, axis, stable=True)
+def sorted_by(keys: Array, xs: Sequence[Array], axis: int, falling: bool = False) -> list[Array]:
+    order = jnp.argsort(keys, axis, stable=True, descending=falling)
     return [jnp.take_along_axis(x, order, axis) for x in xs]
 
 

@@ -19,7 +19,12 @@ from lowerings.types import Array, Opaque, Static
 
 @rule("tf.XlaIf")
 def if_(
-    condition: Array, *values: Opaque, ctx: Context, then_branch: Region, else_branch: Region, output_shapes: Sequence[Any] = ()
+    condition: Array,
+    *values: Opaque,
+    ctx: Context,
+    then_branch: Region,
+    else_branch: Region,
+    output_shapes: Sequence[Any] = (),
 ) -> list[Any]:
     return branch(condition.reshape(()).astype(np.int32), [else_branch, then_branch], values, ctx)
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bridge.errors import Damaged
+from bridge.errors import Damaged, UnsupportedModel
 from bridge.ir import Function, Node, Value, Variable
 from bridge.ir.graph import REFUSED, Deferred, Stored, sole_op
 from bridge.readers.tensorflow import kinds
 from bridge.readers.tensorflow.dataflow import ALIAS, ARGUMENT, Body, End, Op, origin
 from bridge.readers.tensorflow.frames import INDEX, Irregular, structured
+from bridge.readers.tensorflow.modules import called_module
 from bridge.readers.tensorflow.scopes import CUSTOM_GRADIENT, Library
 from bridge.readers.tensorflow.values import (
     function_attributes,
@@ -103,6 +104,8 @@ class _Builder:
             return operands
         if kind == CUSTOM_GRADIENT:
             return self._custom_gradient(op, operands)
+        if kind == "XlaCallModule":
+            return self._call_module(op, operands)
         if kind in kinds.LOOPS:
             return self._loop(op, operands)
         if kind in kinds.BRANCHES and operands:
@@ -126,6 +129,15 @@ class _Builder:
         self._emit(name, operands, outputs, attributes)
         self.converter.origins.update(dict.fromkeys(outputs[:1], op))
         return outputs
+
+    def _call_module(self, op: Op, operands: list[Value]) -> list[Value]:
+        """A refusal waits until the op is needed, which that of a saved gradient may never be."""
+        types, attributes = self.library.types(op), plain_attributes(f"tf.{op.kind}", op.attrs)
+        try:
+            module = called_module(op.name, attributes, len(operands), len(types))
+        except UnsupportedModel as error:
+            return [self._refuse(op.name, type, str(error)) for type in types]
+        return self._node(op, operands, types, {"module": module})
 
     def _loop(self, op: Op, operands: list[Value]) -> list[Value]:
         regions = self._regions(op, operands)

@@ -91,8 +91,8 @@ def slices(x, update, starts):
         xla.pad(update, 0.0, [0, -2], [0, 0], [0, 0]),
         xla.reduce_precision(x, 3, 2),
         *xla.optimization_barrier(x, starts),
-        raw("XlaSharding", x, sharding=b"\x08\x00", unspecified_dims=[]),
-        raw("XlaSetBound", raw("XlaReplicaId"), 4),
+        raw("XlaSharding", x, sharding=b"", unspecified_dims=[]),
+        raw("XlaSetBound", 3, 4),
     ]
 
 
@@ -156,7 +156,7 @@ def windows(x, source):
 
 def selection_among_equals(x, source):
     add, pads = scalars(lambda a, b: a + b, tf.int32, tf.int32), [[1, 0], [0, 1]]
-    selects = (scalars(f, tf.int32, tf.int32) for f in (tf.less, tf.greater_equal))
+    selects = (scalars(f, tf.int32, tf.int32) for f in (tf.less_equal, tf.greater_equal))
     return [xla.select_and_scatter(x, [2, 2], [1, 1], pads, source, 3, f, add) for f in selects]
 
 
@@ -199,6 +199,11 @@ def branch(x, choice):
     return raw("XlaIf", choice, [1, x], then_branch=then, else_branch=other, Tout=[x.dtype])
 
 
+def replica(x):
+    """TensorFlow crashes on it outside a replicated computation."""
+    return x + raw("XlaReplicaId")
+
+
 def helpers(x, y, words):
     return [
         raw("XlaBroadcastHelper", x, y, [1]),
@@ -237,10 +242,10 @@ def blocks_of_a_variable(x):
     return change()
 
 
-def factorizations(x, y):
-    """Squares hide the vectors' signs."""
-    lower, upper = (xla.self_adjoint_eig(x, side, 100, 1e-7) for side in (True, False))
-    return [z * z for z in (*lower, *upper, *xla.svd(y, 100, 1e-7))]
+def factorizations(x, y, z):
+    """Squares hide the vectors' signs. For equal shapes, XLA would reuse the first's `lower`."""
+    lower, upper = (xla.self_adjoint_eig(a, a is x, 100, 1e-7) for a in (x, y))
+    return [a * a for a in (*lower, *upper, *xla.svd(z, 100, 1e-7))]
 
 
 CASES = [
@@ -254,6 +259,7 @@ CASES = [
     Row(selection_among_equals, i32[3, 4].within(0, 1), i32[3, 4]),
     Row(sorts, given([*SPECIAL, -np.nan]), i32[5, 3].within(0, 2), f32[5, 3]),
     Row(random_bits, u64[2], given([5, 2**64 - 2, 9], u64)),
+    TfCase(replica, i32[2], oracle=tf.identity),
     Row(loop, f32[3]),
     TfCase(branch, f32[3], boolean[()], oracle=lambda x, choice: tf.where(choice, x * x, x + x)),
     Row(helpers, f32[B, 3], f32[3], u32[2, 3].within(0, 2**32 - 1)),
@@ -265,7 +271,13 @@ CASES = [
     ),
     Row(blocks, f32[3, 6]),
     TfCase(blocks_of_a_variable, f32[2, 2]),
-    Row(factorizations, f32[2, 3, 3], f32[4, 3], loose=(1e-4, "TensorFlow uses Jacobi's method")),
+    Row(
+        factorizations,
+        f32[2, 3, 3],
+        f32[2, 2],
+        f32[4, 3],
+        loose=(1e-4, "TensorFlow uses Jacobi's method"),
+    ),
 ]
 
 

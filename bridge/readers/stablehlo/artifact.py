@@ -1,0 +1,79 @@
+"""From a portable artifact to a verified MLIR module without quantized types."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jax.extend.mlir import deserialize_portable_artifact
+from jax.interpreters.mlir import make_ir_context
+from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir.dialects import stablehlo
+
+from bridge.errors import Damaged, UnsupportedModel
+from bridge.text import quote
+
+_HEADER = re.compile(rb"ML\xefR.StableHLO_v(\d{1,4}\.\d{1,4}\.\d{1,4})\0", re.DOTALL)
+_UNQUANTIZE = (
+    "builtin.module(func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo,"
+    "shape-legalize-to-stablehlo))"
+)
+
+
+@contextlib.contextmanager
+def opened(artifact: bytes) -> Iterator[Any]:
+    """The module, whose MLIR context is current inside."""
+    _require_known_version(artifact)
+    with make_ir_context() as context:
+        reasons: list[str] = []
+        handler = context.attach_diagnostic_handler(lambda d: not reasons.append(d.message))
+        try:
+            module = deserialize_portable_artifact(artifact)
+        except (RuntimeError, ValueError):
+            detail = f" ({quote(reasons[0][:200])})" if reasons else ""
+            raise Damaged(f"a StableHLO module in it cannot be read{detail}") from None
+        finally:
+            handler.detach()
+        if _is_quantized(module):
+            _unquantize(module)
+        yield module
+
+
+def _require_known_version(artifact: bytes) -> None:
+    if header := _HEADER.match(artifact):
+        theirs, ours = header[1].decode(), stablehlo.get_current_version()
+        if [*map(int, theirs.split("."))] > [*map(int, ours.split("."))]:
+            raise UnsupportedModel(
+                f"It holds StableHLO {theirs}, but jaxlib reads only up to {ours}. Upgrade jax."
+            )
+
+
+def _is_quantized(module: Any) -> bool:
+    types: set[Any] = set()
+
+    def visit(op: Any) -> Any:
+        types.update(value.type for value in (*op.operands, *op.results))
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return any("!quant." in str(type) for type in types)
+
+
+def _unquantize(module: Any) -> None:
+    """With the integer arithmetic that TensorFlow gives these types."""
+    _register_passes()
+    try:
+        passmanager.PassManager.parse(_UNQUANTIZE).run(module.operation)
+    except ir.MLIRError as error:
+        reasons = [diagnostic.message for diagnostic in error.error_diagnostics] or [""]
+        raise UnsupportedModel(
+            f"Its quantized ops cannot be made integer arithmetic: {quote(reasons[0][:200])}."
+        ) from None
+
+
+@functools.cache
+def _register_passes() -> None:
+    stablehlo.register_stablehlo_passes()

@@ -1,0 +1,52 @@
+"""The StableHLO inside an XlaCallModule, as a function of the op's operands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bridge.errors import Damaged, UnsupportedModel
+from bridge.ir import Function
+from bridge.ir.graph import reachable
+from bridge.readers.stablehlo import TOKEN, Converter, opened
+from bridge.text import quote
+
+VERSIONS = range(4, 11)
+PLATFORMS = ("CPU", "TPU")
+"""Whose form of a module to take, if it has several. Ours then runs on every device."""
+
+
+def called_module(
+    name: str, attributes: Mapping[str, Any], operands: int, results: int
+) -> Function:
+    """`main` may also take the platform's index, and take and give tokens, ahead of the rest."""
+    if (version := attributes.get("version")) not in VERSIONS:
+        raise UnsupportedModel(
+            f"It has version {version!r}, and only {VERSIONS[0]} to {VERSIONS[-1]} are known."
+        )
+    if not isinstance(artifact := attributes.get("module"), bytes):
+        raise Damaged(f"{quote(name)} has no module")
+    platforms = attributes.get("platforms", ())
+    with opened(artifact) as module:
+        converter = Converter(module, f"{name}/")
+        types = converter.argument_types("main")
+        extra = types[: max(len(types) - operands, 0)]
+        fixed = {k: np.zeros(0, bool) for k, type in enumerate(extra) if type == TOKEN}
+        if len(platforms) > 1 and extra:
+            index = next((platforms.index(p) for p in PLATFORMS if p in platforms), 0)
+            fixed[0] = np.array(index, extra[0].dtype)
+        main = converter.function("main", fixed)
+    tokens = len(main.outputs) - results
+    if (
+        len(main.inputs) != operands
+        or tokens < 0
+        or any(v.type != TOKEN for v in main.outputs[:tokens])
+    ):
+        raise Damaged(f"{quote(name)} does not take and give what its module does")
+    if "shape_assertions" in attributes.get("disabled_checks", ()):
+        for function in reachable([main]):
+            function.nodes = [n for n in function.nodes if not n.op.endswith(".shape_assertion")]
+    return replace(main, outputs=main.outputs[tokens:])

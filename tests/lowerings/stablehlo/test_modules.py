@@ -1,0 +1,135 @@
+"""Ops that JAX does not write, or not on the CPU. TensorFlow runs the text as a module."""
+
+import re
+
+import pytest
+from jaxlib.mlir.dialects.stablehlo import serialize_portable_artifact_str
+
+from tests.harness.drivers import verify
+from tests.harness.modules import TARGET, call_module
+from tests.harness.tensorflow import TfCase, tf
+from tests.harness.tensors import B, boolean, f32, given
+
+V, M, S = "tensor<3xf32>", "tensor<3x3xf32>", "tensor<f32>"
+TYPES = {"f32": tf.float32, "i32": tf.int32}
+
+
+def row(name, arguments, body, results, *operands, portable=True, **options):
+    """`results` has the type of each value to return."""
+    types = ", ".join(results.values())
+    text = f"""func.func @main({arguments}) -> ({types}) {{
+        {body}
+        return {", ".join(results)} : {types} }}"""
+    dtypes = [TYPES[re.search(r"[fi]\d+", type)[0]] for type in results.values()]
+
+    def build(*xs):
+        return call_module(
+            serialize_portable_artifact_str(text, TARGET) if portable else text, xs, dtypes
+        )
+
+    build.__name__ = name
+    return TfCase(build, *operands, grad=False, **options)
+
+
+UNARY = "acos asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma sinh square tan".split()  # noqa: SIM905
+SPECIAL = (
+    "\n".join(f"%{op} = chlo.{op} %x : {V} -> {V}" for op in UNARY)
+    + f"""
+    %n = stablehlo.constant dense<[1.0, 2.0, 3.0]> : {V}
+    %y = stablehlo.add %x, %n : {V}
+    %acosh = chlo.acosh %y : {V} -> {V}
+    %zeta = chlo.zeta %y, %x : {V}, {V} -> {V}
+    %polygamma = chlo.polygamma %n, %x : {V}, {V} -> {V}
+    %next = chlo.next_after %x, %n : {V}, {V} -> {V}"""
+)
+
+OLDER = f"""
+    %erf = stablehlo.custom_call @mhlo.erf(%x) {{mhlo.attributes = {{}}, mhlo.version = 1}} : ({V}) -> {V}
+    %tan = stablehlo.custom_call @mhlo.tan(%x) {{mhlo.attributes = {{}}, mhlo.version = 1}} : ({V}) -> {V}
+    %top:2 = stablehlo.custom_call @mhlo.topk(%x)
+        {{mhlo.attributes = {{k = 2, largest = true}}, mhlo.version = 1}}
+        : ({V}) -> (tensor<2xf32>, tensor<2xi32>)
+    %wide = stablehlo.broadcast %x, sizes = [3] : ({V}) -> {M}
+    %dot = stablehlo.dot %m, %x : ({M}, {V}) -> {V}
+    %norm = "stablehlo.batch_norm_inference"(%m, %x, %dot, %erf, %x)
+        {{epsilon = 0.01 : f32, feature_index = 0}} : ({M}, {V}, {V}, {V}, {V}) -> {M}
+    %pair = stablehlo.tuple %m, %x : tuple<{M}, {V}>
+    %second = stablehlo.get_tuple_element %pair[1] : (tuple<{M}, {V}>) -> {V}
+    %map = "stablehlo.map"(%second, %dot) ({{
+      ^bb(%a: {S}, %b: {S}):
+        %c = stablehlo.subtract %a, %b : {S}
+        stablehlo.return %c : {S}
+    }}) {{dimensions = array<i64: 0>}} : ({V}, {V}) -> {V}
+    %if = "stablehlo.if"(%p) ({{ stablehlo.return %x : {V} }}, {{ stablehlo.return %dot : {V} }})
+        : (tensor<i1>) -> {V}"""
+
+TRIANGLES = f"""
+    %factor = stablehlo.cholesky %a, lower = false : {M}
+    %y = "stablehlo.triangular_solve"(%factor, %b) {{left_side = false, lower = false,
+        unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>}} : ({M}, {M}) -> {M}"""
+
+PLACED = f"""
+    %a = stablehlo.custom_call @Sharding(%x) {{mhlo.sharding = "{{replicated}}"}} : ({V}) -> {V}
+    %b = stablehlo.custom_call @LayoutConstraint(%a) : ({V}) -> {V}
+    %c = stablehlo.custom_call @annotate_device_placement(%b) : ({V}) -> {V}
+    %d = stablehlo.custom_call @xla.sdy.FuncResultSharding(%c) : ({V}) -> {V}
+    %e = sdy.sharding_constraint %d <mesh<["i"=1]>, [{{}}]> : {V}
+    %empty = stablehlo.custom_call @AllocateBuffer() : () -> {V}
+    %0 = stablehlo.constant dense<0> : tensor<i32>
+    %y = stablehlo.dynamic_update_slice %empty, %e, %0 : ({V}, {V}, tensor<i32>) -> {V}"""
+
+X, W = "!quant.uniform<i8:f32, 0.02:-3>", "!quant.uniform<i8:f32, 0.01>"
+SUM, Y = "!quant.uniform<i32:f32, 0.0002>", "!quant.uniform<i8:f32, 0.03:5>"
+QUANTIZED = f"""
+    %q = stablehlo.uniform_quantize %x : (tensor<?x3xf32>) -> tensor<?x3x{X}>
+    %w = stablehlo.constant() {{value = dense<[[1, -100], [27, 3], [-128, 90]]> : tensor<3x2xi8>}}
+        : () -> tensor<3x2x{W}>
+    %sum = stablehlo.dot_general %q, %w, contracting_dims = [1] x [0]
+        : (tensor<?x3x{X}>, tensor<3x2x{W}>) -> tensor<?x2x{SUM}>
+    %r = stablehlo.uniform_quantize %sum : (tensor<?x2x{SUM}>) -> tensor<?x2x{Y}>
+    %y = stablehlo.uniform_dequantize %r : (tensor<?x2x{Y}>) -> tensor<?x2xf32>"""
+
+CASES = [
+    row(
+        "special",
+        f"%x: {V}",
+        SPECIAL,
+        {f"%{op}": V for op in (*UNARY, "acosh", "zeta", "polygamma", "next")},
+        f32[3].within(0.2, 0.8),
+        portable=False,
+    ),
+    row(
+        "older",
+        f"%x: {V}, %m: {M}, %p: tensor<i1>",
+        OLDER,
+        dict.fromkeys(["%erf", "%tan", "%map", "%if"], V)
+        | {"%top#0": "tensor<2xf32>", "%top#1": "tensor<2xi32>", "%wide": M, "%norm": M},
+        f32[3].within(0.1, 1),
+        f32[3, 3],
+        boolean[()],
+    ),
+    row(
+        "triangles",
+        f"%a: {M}, %b: {M}",
+        TRIANGLES,
+        {"%y": M},
+        given([[4.0, 1, -1], [7, 3, 0.5], [7, 7, 5]]),
+        f32[3, 3],
+    ),
+    row("placed", f"%x: {V}", PLACED, {"%y": V}, f32[3], portable=False, oracle=tf.identity),
+    row("quantized", "%x: tensor<?x3xf32>", QUANTIZED, {"%y": "tensor<?x2xf32>"}, f32[B, 3]),
+    row(
+        "newer",
+        f"%x: {V}",
+        f"%a = stablehlo.exp2 %x : {V}\n%b = stablehlo.log2 %x : {V}",
+        {"%a": V, "%b": V},
+        f32[3].within(0.1, 4),
+        portable=False,
+        oracle=lambda x: [2**x, tf.math.log(x) / tf.math.log(2.0)],
+    ),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_matches_tensorflow(case):
+    verify(case)
