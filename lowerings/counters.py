@@ -59,7 +59,7 @@ class Counters:
     """`starts` holds each leaf's first value, or a `Reach` that bounds it."""
 
     def __init__(self, starts: Sequence[Any], body: Any) -> None:
-        self.starts = [x if isinstance(x, Reach) else _constant(x) for x in starts]
+        self.starts: list[Any] = [x if isinstance(x, Reach) else _constant(x) for x in starts]
         self.moves = _of_carry(body)
 
     def trips(self, cond: Any) -> Trips:

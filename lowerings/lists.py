@@ -13,7 +13,7 @@ from jax.export import is_symbolic_dim
 
 from lowerings.context import Context, Ref
 from lowerings.errors import NeedsValue
-from lowerings.slicing import Span, take_span, update_slice
+from lowerings.slicing import Span, surely_at_most, take_span, update_slice
 from lowerings.types import Array
 
 Shape = tuple[Any, ...] | None
@@ -190,15 +190,14 @@ def full(shape: tuple[Any, ...], value: Any, dtype: Any) -> Array:
 
 
 def row(x: Array, index: Any) -> Array:
-    return take_span(x, 0, Span(index, 1)).reshape(x.shape[1:])
+    return take_span(_not_empty(x), 0, Span(index, 1)).reshape(x.shape[1:])
 
 
 def take(x: Array, indices: Array) -> Array:
-    if x.shape[0] == 0:
-        return full((*indices.shape, *x.shape[1:]), 0, x.dtype)
     is_in_order = isinstance(indices, np.ndarray) and (indices == np.arange(indices.size)).all()
     if is_in_order and indices.shape == x.shape[:1]:
         return x
+    x = _not_empty(x)
     return namespace(x, indices).take(x, indices, 0, mode="clip")
 
 
@@ -212,6 +211,11 @@ def _with_row(x: Array, index: Any, item: Array) -> Array:
     if isinstance(index, int) and x.ndim == 1 and namespace(x, item) is np:
         return np.where(np.arange(x.size) == index, item, x)
     return update_slice(x, item[None], [jnp.asarray(index, np.int32), *[np.int32(0)] * item.ndim])
+
+
+def _not_empty(x: Array) -> Array:
+    """JAX wants proof that there is a row to read."""
+    return x if surely_at_most(1, x.shape[0]) else _fitted(x, x.shape[0] + 1)
 
 
 def _fitted(x: Array, room: Any) -> Array:

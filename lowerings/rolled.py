@@ -16,7 +16,7 @@ from lowerings.context import Context, Effects, Ref, Region
 from lowerings.counters import Counters, Reach, Trips
 from lowerings.errors import NeedsValue
 from lowerings.lists import TensorList
-from lowerings.slicing import as_numbers
+from lowerings.slicing import as_numbers, surely_at_most
 from lowerings.types import Array
 from lowerings.variants import outline, packed, require_alike, shaped_like
 
@@ -61,7 +61,7 @@ class Rolled:
         if grows:
             start, step = self._fixed_point(self._with_room(start, counters, trips))
             test = self._staged(self._test, start)
-        if trips.exact:
+        if trips.exact and surely_at_most(1, trips.most):
             end = _repeated(step.call, start, trips.most)
         else:
             again = first & (start.effects.fault == 0)
@@ -213,7 +213,7 @@ def _while(step: Any, test: Any, start: tuple[Array, Carry], most: Any, can_fail
         def perhaps(state: Any) -> Any:
             return lax.cond(state[0], lambda state: trip(calls, state), lambda x: x, state)
 
-        return _repeated(perhaps, state, most)[1]
+        return _repeated(perhaps, state, max_dim(most, 1))[1]
 
     def derivative(primals: Any, tangents: Any) -> Any:
         with jax.enable_x64(True):
@@ -225,12 +225,12 @@ def _while(step: Any, test: Any, start: tuple[Array, Carry], most: Any, can_fail
 
 
 def _repeated(step: Callable[[Any], Any], start: Any, count: Any) -> Any:
-    """A scan takes a symbolic length only from an array."""
+    """A scan takes a symbolic length only from an array, which must not be empty."""
     length = {"length": count} if isinstance(count, int) else {"xs": lax.iota(np.int32, count)}
     return lax.scan(lambda carry, _: (step(carry), None), start, **length)[0]
 
 
 def _numbered(carry: Carry) -> Any:
     """With each leaf's position in its place."""
-    structure = jax.tree.structure(carry)
-    return jax.tree.unflatten(structure, range(structure.num_leaves))
+    leaves, structure = jax.tree.flatten(carry)
+    return jax.tree.unflatten(structure, range(len(leaves)))

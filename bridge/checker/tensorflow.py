@@ -17,6 +17,7 @@ from bridge.passes.cut import uses_state
 from bridge.readers.tensorflow import Source
 from bridge.summary import ops
 from bridge.text import quote_all
+from lowerings.types import TensorType
 
 
 class TensorFlow(Child):
@@ -70,6 +71,7 @@ class OnTensorFlow:
     def _alone(self, node: Node, operands: Sequence[Any]) -> Sequence[np.ndarray | None]:
         op = self.source.converter.origins.get(node.outputs[0]) if node.outputs else None
         is_plain = all(isinstance(x, np.ndarray) for x in operands) and not node.regions
+        is_plain &= all(isinstance(value.type, TensorType) for value in node.outputs)
         if op and op.scope and is_plain and not uses_state(node):
             definition = op.scope.definition(op).SerializeToString()
             try:

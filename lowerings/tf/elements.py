@@ -121,12 +121,12 @@ def scattered(ctx: Context, items: TensorList, indices: Array, rows: Array) -> T
             items = items.put(index, rows[k, ...], ctx)
         return items
     if isinstance(indices, np.ndarray) and isinstance(items.room, int):
-        sources = np.full(items.room, -1, np.int32)
+        sources: Any = np.full(items.room, -1, np.int32)
         inside = (indices >= 0) & (indices < items.room)
         np.maximum.at(sources, indices[inside], np.flatnonzero(inside))
     else:
         serials = jnp.arange(indices.shape[0], dtype=np.int32)
-        sources = jnp.full(items.room, -1, np.int32).at[indices].max(serials)
+        sources = jnp.full(items.room + 1, -1, np.int32).at[indices].max(serials)[: items.room]
     old = items.packed().allocated(rows.shape[1:], rows.dtype).rows
     new = where_rows(sources >= 0, take(rows, sources), old)
     return replace(items, rows=new, filled=items.filled | (sources >= 0))

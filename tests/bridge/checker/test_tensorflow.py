@@ -34,6 +34,12 @@ def test_a_planted_fault_is_found_inside_a_function(saved, own_rules):
     assert (first.op, first.name.rpartition("/")[2]) == ("tf.Mul", "product")
 
 
+def test_a_planted_fault_is_found_after_lists(own_rules):
+    bridge.rule("tf.Mul")(lambda x, y: x * y * 1.01)
+    model = TfCase(lambda x: tf.map_fn(tf.tanh, x) * x, f32[3, 2], tf1=True).load()
+    assert bridge.check(model).first_divergence.op == "tf.Mul"
+
+
 def test_a_model_cannot_make_tensorflow_write_a_file(tmp_path):
     target = tmp_path / "written"
     with tf.Graph().as_default(), v1.Session() as session:

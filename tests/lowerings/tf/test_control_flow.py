@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bridge
-from tests.harness import B, boolean, f32, given, i32, verify
+from tests.harness import B, Dynamic, boolean, f32, given, i32, pick, verify
 from tests.harness.tensorflow import TfCase, raw, tf, v1
 
 
@@ -112,6 +112,20 @@ def truth(x, condition):
     )
 
 
+def until_empty(x):
+    """A condition that is not a scalar holds until it has no elements."""
+    specs = tf.TensorSpec([None]), tf.TensorSpec([])
+    cond, body = (
+        tf.function(f).get_concrete_function(*specs)
+        for f in (lambda x, total: x * 0, lambda x, total: (x[1:], total * 2 + x[0]))
+    )
+    return raw("While", [x, 0.0], cond=cond, body=body)[1]
+
+
+def doubling_counter(x):
+    return tf.while_loop(lambda i, y: i < 20, lambda i, y: (i * 2, y * x), (1, x))[1]
+
+
 X, FLAG = f32[3], boolean[()]
 GRAPHS = [
     (branch, X, FLAG),
@@ -138,6 +152,8 @@ CASES = [
     TfCase(stateful_loop, X, grad=False, tf1=True, id="tf1"),
     TfCase(truth, X, f32[2], grad=False),
     TfCase(truth, X, i32[()].within(0, 1), grad=False),
+    TfCase(until_empty, X, grad=False),
+    TfCase(doubling_counter, X),
     TfCase("tf.ToBool", f32[0, 2]),
     TfCase("tf.ToBool", i32[()].within(0, 1)),
 ]
@@ -154,6 +170,19 @@ def test_a_merge_says_which_side_it_took():
         return raw("Merge", [then * 2, otherwise + 1])
 
     verify(TfCase(merged, X, FLAG, grad=False))
+
+
+def test_any_counter(draw):
+    """From a symbolic size or up to one, in steps that may overshoot."""
+    step, offset, fixed = int(pick(draw, -3, -1, 1, 2)), *draw.integers(-3, 4, 2).tolist()
+    holds = pick(draw, *([tf.less, tf.less_equal] if step > 0 else [tf.greater, tf.greater_equal]))
+
+    def build(x):
+        start, end = (fixed, tf.shape(x)[0] + offset)[:: np.sign(step)]
+        body = lambda i, y: (i + step, y * 0.5 + x)  # noqa: E731
+        return tf.while_loop(lambda i, _: holds(i, end), body, (start, x))
+
+    verify(TfCase(build, f32[Dynamic(int(draw.integers(1, 6)))], id=f"{step},{offset},{fixed}"))
 
 
 def test_half_a_branch_is_refused():

@@ -8,13 +8,17 @@ import bridge
 from lowerings import rolled
 from tests.harness import B, Dynamic, assert_matches, f32, given, i32, verify
 from tests.harness.tensorflow import TfCase, raw, tf
-from tests.lowerings.tf.test_tensor_list import empty, push, put, stack
+from tests.lowerings.tf.test_tensor_list import empty, get, pop, push, put, reserve, stack
 
 T = Dynamic(4)
 
 
 def mapped(x):
     return tf.map_fn(lambda row: row * row + 1, x)
+
+
+def maybe_no_trips(x):
+    return tf.scan(lambda total, row: total * row, x), mapped(x[1:])
 
 
 def scanned_backwards(x):
@@ -109,6 +113,38 @@ def shapes_are_data(x):
     return collected(x, 2, add, growing(infer_shape=False)).concat() * 2
 
 
+def as_a_stack(x):
+    """Within a trip it is longer than between trips."""
+
+    def add(items, i, y):
+        items, top = pop(push(push(items, y), y + 1))
+        return put(items, 0, top)
+
+    return stack(collected(x, 150, add, empty())) * 2
+
+
+def reads_what_it_wrote(x):
+    """The first read comes before anything has shown the shape."""
+
+    def add(items, i, y):
+        return put(items, i, tf.cond(i > 0, lambda: get(items, i - 1) * y, lambda: x))
+
+    return stack(collected(x, 3, add, reserve(3)))
+
+
+def all_constant(x):
+    """A loop that cannot be traced, and that depends on no input."""
+
+    def add(items, i, y):
+        return items.write(i, y[: i % 2])
+
+    return x + collected(tf.ones(1), 130, add, growing(infer_shape=False)).read(3)
+
+
+def never_written(x, n):
+    return stack(collected(x, n, put, reserve(2)))
+
+
 def overruns(x, n):
     return collected(x, n, written, tf.TensorArray(x.dtype, 2)).stack()
 
@@ -128,6 +164,7 @@ def until_a_break(x):
 SEQUENCE, X = f32[T, B, 3], f32[3]
 BOTH_WAYS = [
     (mapped, SEQUENCE),
+    (maybe_no_trips, f32[T, 2]),
     (masked_rnn, f32[B, T, 3], i32[B].within(0, 3)),
     (grows_by_index, f32[T]),
 ]
@@ -139,10 +176,14 @@ CASES = [
     TfCase(grows_at_most, X, i32[()].within(1, 5)),
     TfCase(grows_sometimes, X, grad=False),
     TfCase(grows_by_resizing, X, grad=False),
+    TfCase(as_a_stack, X, grad=False),
+    TfCase(reads_what_it_wrote, X),
     TfCase(shapes_differ, X, tf1=True),
     TfCase(until_a_break, f32[2].within(0, 1)),
     TfCase(grows_without_bound, X, i32[()].within(1, 3), run_only=True),
     TfCase(shapes_are_data, given([2.0, 0, 3]), run_only=True, tf1=True),
+    TfCase(all_constant, X, run_only=True, tf1=True),
+    TfCase(never_written, X, given(0), fails="not set"),
     TfCase(overruns, X, given(3), fails="out of range"),
 ]
 
