@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Target
+from lowerings.reduction import extremes
 from lowerings.types import Array, is_float
 from lowerings.window import Window
 
@@ -25,12 +26,8 @@ def window_sum(x: Array, window: Window, target: Target, fill: int = 0) -> Array
 
 
 def window_max(x: Array, window: Window, target: Target) -> Array:
-    return _reduce(x, window, target, lax.max, least(x.dtype), least(x.dtype))
-
-
-def least(dtype: Any) -> Any:
-    """The identity of the maximum."""
-    return jnp.iinfo(dtype).min if jnp.issubdtype(dtype, jnp.integer) else -np.inf
+    lowest, _ = extremes(x.dtype)
+    return _reduce(x, window, target, lax.max, lowest, lowest)
 
 
 def searchable(x: Array) -> Array:

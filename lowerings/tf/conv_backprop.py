@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 
 from lowerings.context import Context, Target
-from lowerings.convolution import accumulator, convolve, settle
+from lowerings.convolution import convolve, settle
 from lowerings.errors import Unsupported
+from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.slicing import sizes_from
 from lowerings.tf.conv import as_grouped, convolution
@@ -167,5 +169,13 @@ def _input_gradient(
 def _filter_gradient(
     x: Array, sizes: Sequence[int], dy: Array, sliding: Sliding, target: Target
 ) -> Array:
-    wide = x.astype(accumulator(x))
-    return pull_back(lambda w: convolution(wide, w, sliding, target), sizes, dy)
+    x, shape = widened(x), sliding.layout.ordered(x.shape, "input")
+    if all(isinstance(n, int) for n in shape[1:-1]):
+        return pull_back(lambda w: convolution(x, w, sliding, target), sizes, dy)
+    # A convolution's own gradient would have symbolic padding, which JAX does not take.
+    x, dy = sliding.layout.inward(x), sliding.layout.inward(dy)
+    window, groups = sliding.window(shape, sizes[:-2]), shape[-1] // sizes[-2]
+    patches = window.patches(x, 0).reshape(-1, math.prod(window.sizes), groups, sizes[-2])
+    rows = widened(dy).reshape(-1, groups, sizes[-1] // groups)
+    dw = jnp.einsum("ntgi,ngo->tigo", patches, rows, precision=target.dot_precision)
+    return dw.reshape(sizes).astype(dy.dtype)

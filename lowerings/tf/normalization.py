@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from lowerings.convolution import accumulator
+from lowerings.elementwise import differentiated
 from lowerings.errors import Unsupported
 from lowerings.pooling import channel_sums
+from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.tf.bias import along_channels, other_axes
 from lowerings.tf.gradients import stop_gradient
@@ -71,8 +72,13 @@ def fused_batch_norm_grad(
         return along_channels(vector, x, data_format, name)
 
     axes, dy = other_axes(x, data_format), dy.astype(scale.dtype)
+    wide = x.astype(scale.dtype)
+    if is_training:  # The saved statistics carry no gradient, but do depend on x.
+        following = differentiated(None, lambda t, *_: t)(lambda saved, found: saved)
+        mean = following(mean, jnp.mean(wide, axes))
+        variance = following(variance, jnp.var(wide, axes))
     inverse = spread(lax.rsqrt(variance + np.float32(epsilon)), "reserve_space_2")
-    standard = (x.astype(scale.dtype) - spread(mean, "reserve_space_1")) * inverse
+    standard = (wide - spread(mean, "reserve_space_1")) * inverse
     d_scale, d_offset = jnp.sum(dy * standard, axes), jnp.sum(dy, axes)
     if is_training:
         dy = dy - (spread(d_offset) + standard * spread(d_scale)) / _sample_count(x, data_format)
@@ -92,8 +98,8 @@ def batch_norm_with_global_normalization(
     scale_after_normalization: bool,
 ) -> Array:
     scale = gamma if scale_after_normalization else np.ones(gamma.shape, gamma.dtype)
-    operands = (z.astype(accumulator(x)) for z in (x, scale, beta, mean, variance))
-    return normalize(*operands, epsilon=variance_epsilon).astype(x.dtype)
+    wide, scale, beta, mean, variance = map(widened, (x, scale, beta, mean, variance))
+    return normalize(wide, scale, beta, mean, variance, variance_epsilon).astype(x.dtype)
 
 
 @rule("tf.LRN")

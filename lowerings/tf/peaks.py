@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from lowerings.pooling import least
+from lowerings.reduction import extremes
 from lowerings.types import Array
 from lowerings.window import Window
 
@@ -30,7 +30,7 @@ def positions(shape: Sequence[int], window: Window) -> Array:
 
 def first_peak(values: Array, inside: Array) -> Array:
     """A mask of the first of the largest candidates that are inside. NaN is the smallest."""
-    ranked = jnp.where(inside & (values == values), values, least(values.dtype))
+    ranked = jnp.where(inside & (values == values), values, extremes(values.dtype)[0])
     return first(inside & (ranked == ranked.max(-2, keepdims=True)))
 
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
 from lowerings.context import Context, Target
-from lowerings.convolution import accumulator, settle
+from lowerings.convolution import settle
+from lowerings.elementwise import differentiated
 from lowerings.errors import Unsupported
 from lowerings.pooling import searchable, window_count, window_max, window_sum
+from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.tf.image_layout import AnyPadding, Format2D, Format3D, Layout, Sliding
 from lowerings.tf.peaks import candidates, peak_positions, read_at
-from lowerings.types import Array, Static, TensorType, is_float
+from lowerings.types import Array, Static, TensorType
 from lowerings.window import Padding, Window
 
 TIE_3D = 1e-5
@@ -34,17 +35,17 @@ def max_pool(
     explicit_paddings: Sequence[int] = (),
     data_format: Format2D = "NHWC",
 ) -> Array:
-    """The search starts from the lowest finite number and passes over NaN."""
+    """The search starts from the lowest finite number and passes over NaN. The first tie wins."""
     layout = Layout.of(data_format)
     if layout.ordered(ksize, "ksize")[-1] != 1:
         return layout.outward(_across_channels(layout.inward(x), layout, ksize, strides))
     window = pool_window(x.shape, data_format, ksize, strides, padding, explicit_paddings)
-    y = _with_slope(
-        lambda x: window_max(searchable(_source(x, window, ctx.target)), window, ctx.target),
-        lambda x, y, dx: read_at(dx, peak_positions(x, window)),
-        layout.inward(x),
-    )
-    return layout.outward(y)
+
+    @differentiated(lambda dx, y, x: read_at(dx, peak_positions(x, window)))
+    def pooled(x: Array) -> Array:
+        return window_max(searchable(_source(x, window, ctx.target)), window, ctx.target)
+
+    return layout.outward(pooled(layout.inward(x)))
 
 
 @rule("tf.MaxPoolV2")
@@ -76,12 +77,12 @@ def max_pool_3d(
     """NaN wins. In TensorFlow that depends on its place in the window."""
     layout = Layout.of(data_format)
     window = pool_window(x.shape, data_format, ksize, strides, padding)
-    y = _with_slope(
-        lambda x: window_max(_source(x, window, ctx.target), window, ctx.target),
-        lambda x, y, dx: sum_at_ties(x, y, dx, window),
-        layout.inward(x),
-    )
-    return layout.outward(y)
+
+    @differentiated(lambda dx, y, x: sum_at_ties(x, y, dx, window))
+    def pooled(x: Array) -> Array:
+        return window_max(_source(x, window, ctx.target), window, ctx.target)
+
+    return layout.outward(pooled(layout.inward(x)))
 
 
 @rule("tf.MaxPoolWithArgmax")
@@ -139,7 +140,7 @@ def average(
 ) -> Array:
     layout = Layout.of(data_format)
     window = pool_window(x.shape, data_format, ksize, strides, padding)
-    wide = _source(layout.inward(x), window, target).astype(accumulator(x))
+    wide = widened(_source(layout.inward(x), window, target))
     y = window_sum(wide, window, target) / window_count(wide.shape, window).astype(wide.dtype)
     return layout.outward(y.astype(x.dtype))
 
@@ -165,17 +166,6 @@ def sum_at_ties(x: Array, y: Array, dx: Array, window: Window) -> Array:
     """For each window, the sum of `dx` where `x` comes within `TIE_3D` of the maximum `y`."""
     ties = jnp.abs(candidates(x, window) - y[..., None, :]) < TIE_3D
     return jnp.where(ties, candidates(dx, window), 0).sum(-2, dx.dtype)
-
-
-def _with_slope(
-    function: Callable[[Array], Array], slope: Callable[[Array, Array, Array], Array], x: Array
-) -> Array:
-    """function(x), whose tangent is slope(x, y, dx). JAX's own would share it among ties."""
-    if not is_float(x.dtype):
-        return function(x)
-    pooled = jax.custom_jvp(function)
-    pooled.defjvps(lambda dx, y, x: slope(x, y, dx))
-    return pooled(x)
 
 
 def _source(x: Array, window: Window, target: Target) -> Array:

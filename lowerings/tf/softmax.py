@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Context
-from lowerings.convolution import accumulator
 from lowerings.errors import Unsupported
+from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.tf.image_layout import require_shape
 from lowerings.types import Array
@@ -19,18 +19,18 @@ from lowerings.types import Array
 
 @rule("tf.Softmax")
 def softmax(x: Array) -> Array:
-    return jax.nn.softmax(_widened(x)).astype(x.dtype)
+    return jax.nn.softmax(widened(x)).astype(x.dtype)
 
 
 @rule("tf.LogSoftmax")
 def log_softmax(x: Array) -> Array:
-    return jax.nn.log_softmax(_widened(x)).astype(x.dtype)
+    return jax.nn.log_softmax(widened(x)).astype(x.dtype)
 
 
 @rule("tf.SoftmaxCrossEntropyWithLogits")
 def cross_entropy(logits: Array, labels: Array) -> list[Array]:
     """The loss and its gradient. The operands broadcast."""
-    x, labels = jnp.broadcast_arrays(_widened(logits), _widened(labels))
+    x, labels = jnp.broadcast_arrays(widened(logits), widened(labels))
     _require_matrix(x)
     backprop = jax.nn.softmax(x) - lax.stop_gradient(labels)
     return [_loss(x, labels).astype(logits.dtype), backprop.astype(logits.dtype)]
@@ -41,7 +41,7 @@ def sparse_cross_entropy(logits: Array, labels: Array, *, ctx: Context) -> list[
     """Where it cannot raise, a label out of range gives NaN, as on TensorFlow's GPU."""
     _require_matrix(logits)
     require_shape(labels, logits.shape[:1], "labels")
-    x = _widened(logits)
+    x = widened(logits)
     chosen = labels[:, None] == jnp.arange(x.shape[1], dtype=labels.dtype)
     valid = chosen.any(-1, keepdims=True)
     ctx.require(valid, "a label is out of range.")
@@ -53,7 +53,7 @@ def sparse_cross_entropy(logits: Array, labels: Array, *, ctx: Context) -> list[
 
 @rule("tf.L2Loss")
 def l2_loss(x: Array) -> Array:
-    return jnp.sum(jnp.square(_widened(x)) * 0.5).astype(x.dtype)
+    return jnp.sum(jnp.square(widened(x)) * 0.5).astype(x.dtype)
 
 
 @jax.custom_jvp
@@ -67,10 +67,6 @@ def _loss_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (logits, labels), (d_logits, d_labels) = primals, tangents
     logs = jax.nn.log_softmax(logits)
     return _loss(*primals), jnp.sum((jnp.exp(logs) - labels) * d_logits - logs * d_labels, -1)
-
-
-def _widened(x: Array) -> Array:
-    return x.astype(accumulator(x))
 
 
 def _require_matrix(logits: Array) -> None:

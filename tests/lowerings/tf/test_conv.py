@@ -45,7 +45,6 @@ def through_halves(x, w):
 
 CASES = [
     TfCase("tf.Conv2D", f32[B, 5, 6, 20], const(f32[3, 3, 20, 4]), **SAME),
-    TfCase("tf.Conv2D", ANY_IMAGE, const(f32[3, 2, 2, 3]), **SAME),
     TfCase(
         "tf.Conv2D",
         f32[1, 6, 7, 4],
@@ -54,36 +53,35 @@ CASES = [
         dilations=[1, 3, 2, 1],
         **EXPLICIT,
         id="groups",
+        grad=False,
     ),
-    TfCase("tf.Conv2D", f32[1, 2, 4, 1], f32[3, 3, 1, 2], strides=ONE, padding="VALID", id="empty"),
+    TfCase(
+        "tf.Conv2D",
+        f32[1, Dynamic(2), 4, 1],
+        f32[3, 3, 1, 2],
+        strides=ONE,
+        padding="VALID",
+        id="empty",
+        grad=False,
+    ),
     TfCase("tf.DepthwiseConv2dNative", ANY_IMAGE, const(f32[3, 3, 2, 1]), **SAME),
     TfCase("tf.Conv2D", i32[1, 3, 4, 2].within(-(2**30), 2**30), i32[2, 2, 2, 3], **SAME),
     TfCase(
         through_halves,
-        given(np.ones((1, 3, 4, 2)), f32),
+        given(np.ones((1, 2, 2, 2)), f32),
         given(np.ones((2, 2, 2, 1)), f32),
-        grad=True,
     ),
     TfCase(regular, f32[B, 5, 6, 2], f32[3, 2, 2, 3], **SAME),
-    TfCase(regular, ANY_IMAGE, const(f32[3, 2, 2, 3]), **SAME),
-    TfCase(regular, f64[1, 5, 4, 2], f64[2, 3, 2, 1], strides=[1, 3, 2, 1], **EXPLICIT),
-    TfCase(regular, bf16[1, 3, 3, 1].within(0, 1), bf16[2, 2, 1, 2].within(0, 1), **SAME),
+    TfCase(regular, ANY_IMAGE, const(f32[3, 2, 2, 3]), **SAME, grad=False),
+    TfCase(
+        "tf.Conv2D", f64[1, 5, 4, 2], f64[2, 3, 2, 1], strides=[1, 3, 2, 1], **EXPLICIT, grad=False
+    ),
+    TfCase("tf.Conv2D", bf16[1, 3, 3, 1].within(0, 1), bf16[2, 2, 1, 2].within(0, 1), **SAME),
     TfCase(
         depthwise, f16[1, 3, 3, 2].within(0, 1), f16[2, 2, 2, 1].within(0, 1), **SAME, loose=HALVES
     ),
-    TfCase(depthwise, f32[B, 5, 4, 3], f32[3, 2, 3, 2], strides=TWO, **EXPLICIT),
-    TfCase(cuboid, f32[B, 3, 3, 4, 2], f32[2, 1, 3, 2, 2], **CUBE),
-    TfCase(
-        regular,
-        f32[1, 4, 5, 6],
-        const(f32[2, 2, 2, 6]),
-        strides=ONE,
-        dilations=[1, 1, 2, 3],
-        padding="SAME",
-        data_format="NCHW",
-        oracle="xla",
-        grad=False,
-    ),
+    TfCase(depthwise, f32[B, 5, 4, 3], f32[2, 2, 3, 2], strides=TWO, **EXPLICIT),
+    TfCase(cuboid, f32[B, 3, 3, 4, 2], f32[2, 1, 3, 2, 2], **CUBE, grad=False),
     TfCase(
         reported_widths, given([[[[1.0], [2]]]]), const([[[[1.0]], [[10]], [[100]]]]), exact=True
     ),

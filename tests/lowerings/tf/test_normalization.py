@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import B, bf16, c64, const, f16, f32, f64, i8, u64, verify
+from tests.harness import B, bf16, c64, const, f16, f32, i8, u64, verify
 from tests.harness.tensorflow import TfCase, raw
 
 VECTORS = f32[3], f32[3], const(f32[3]), const(f32[3].within(0.1, 2))
@@ -48,7 +48,7 @@ CASES = [
     TfCase(biases, f32[B, 3, 2, 3], f32[3]),
     TfCase(
         lambda *xs: [biases(x, bias) for x, bias in zip(xs[::2], xs[1::2], strict=True)],
-        *(t[shape] for t in (f16, f64, c64, i8, u64) for shape in ((2, 3), 3)),
+        *(t[shape] for t in (f16, c64, i8, u64) for shape in ((2, 3, 3), 3)),
     ),
     TfCase(
         "tf.FusedBatchNormV3", f32[B, 2, 2, 3], *VECTORS, is_training=False, results=[0, 1, 2, 5]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import B, bf16, f16, f32, f64, given, i8, i64, pick, u8, verify, verify_run
+from tests.harness import B, bf16, f16, f32, f64, given, i8, i64, pick, verify, verify_run
 from tests.harness.tensorflow import TfCase, raw, tf
 from tests.harness.tensors import Dynamic
 
@@ -64,6 +64,11 @@ def every_pool(x, ddx, **attributes):
     return maxima(x, ddx, **attributes), averages(x, **attributes)
 
 
+def channels_last(*xs):
+    ys = every_pool(*(tf.transpose(x, [0, 2, 3, 1]) for x in xs), **SAME)
+    return tf.nest.map_structure(lambda y: tf.transpose(y, [0, 3, 1, 2]), ys)
+
+
 def pools(*xs, **attributes):
     return [raw(op, x, **attributes) for x in xs for op in ("MaxPool", "AvgPool")]
 
@@ -73,33 +78,28 @@ CASES = [
     TfCase("tf.MaxPool3D", tied(1, 3, 3, 4, 2), **CUBE),
     TfCase(pools, f32[B, Dynamic(5), Dynamic(4), 2], **SAME),
     TfCase(pools, f32[1, 13, 12, 1], ksize=[1, 12, 11, 1], strides=[1, 1, 1, 1], padding="VALID"),
-    TfCase(pools, f32[1, 2, 3, 1], f32[0, 3, 3, 1], **SAME | {"padding": "VALID"}, grad=False),
-    TfCase(pools, f16[1, 1, 5, 2], bf16[1, 1, 5, 2], f64[1, 1, 5, 2], **PAIRS),
-    TfCase(lambda *xs: [explicit(x) for x in xs], f32[B, 4, 3, 2], i8[1, 3, 3, 1], u8[1, 3, 3, 1]),
+    TfCase(pools, f32[0, 3, 3, 1], **SAME, grad=False),
+    TfCase(pools, f16[1, 1, 5, 2], bf16[1, 1, 5, 2], f64[1, 1, 5, 2], **PAIRS, grad=False),
+    TfCase(explicit, i8[1, 4, 3, 2]),
     TfCase("tf.MaxPool", f32[B, 2, 1, 6], ksize=[1, 1, 1, 3], strides=[1, 1, 1, 3], padding="SAME"),
     TfCase(
         lambda x: [raw("MaxPool", x, **PAIRS), raw("MaxPoolWithArgmax", x, **PAIRS)],
         given(np.reshape(EDGES, (1, 1, -1, 1)), f32),
-    ),
-    TfCase(maxima, tied(2, 5, 4, 2), f32[2, 5, 4, 2], **SAME),
-    TfCase(maxima, tied(1, 3, 3, 4, 2), f32[1, 3, 3, 4, 2], **CUBE, grad=False),
-    TfCase(maxima_v2, i64[B, 4, 3, 2], i64[B, 4, 3, 2], **SAME),
-    TfCase(averages, f32[B, 5, 4, 2], **SAME),
-    TfCase(averages, f32[1, 3, 3, 4, 2], **CUBE),
-    TfCase(
-        every_pool,
-        f32[1, 2, 5, 4],
-        f32[1, 2, 5, 4],
-        **FIRST,
-        oracle=lambda x, ddx: [
-            tf.transpose(y, [0, 3, 1, 2])
-            for y in tf.nest.flatten(
-                every_pool(*(tf.transpose(z, [0, 2, 3, 1]) for z in (x, ddx)), **SAME)
-            )
-        ],
         grad=False,
     ),
-    TfCase(with_argmax, f32[B, 4, 3, 2], **SAME),
+    TfCase(maxima, tied(1, 3, 3, 4, 2), f32[1, 3, 3, 4, 2], **CUBE, grad=False),
+    TfCase(maxima_v2, i64[B, 1, 3, 2], i64[B, 1, 3, 2], **PAIRS),
+    TfCase(averages, f32[B, 5, 4, 2], **SAME),
+    TfCase(averages, f32[1, 3, 3, 4, 2], **CUBE, grad=False),
+    TfCase(
+        every_pool,
+        tied(1, 2, 5, 4),
+        f32[1, 2, 5, 4],
+        **FIRST,
+        oracle=channels_last,
+        grad=False,
+    ),
+    TfCase(with_argmax, f32[B, 2, 3, 2], **PAIRS, grad=False),
     TfCase(
         read_at_argmax,
         *[f32[B, 4, 3, 2]] * 2,

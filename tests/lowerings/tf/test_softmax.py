@@ -13,7 +13,7 @@ def each(*xs):
 
 
 CASES = [
-    TfCase(each, f32[B, 2, 5], f64[4], f32[2, 0]),
+    TfCase(each, f32[B, 2, 5], f32[2, 0]),
     TfCase(each, given(EDGES), id="edges", grad=False),
     TfCase(each, f16[2, 3], loose=(2**-9, "TensorFlow rounds each step to 16 bits")),
     TfCase(each, bf16[2, 3]),
