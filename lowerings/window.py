@@ -49,10 +49,11 @@ class Window:
             raise Unsupported("window sizes, strides and dilations must be positive.")
         if not isinstance(padding, str):
             return cls(tuple(sizes), tuple(strides), tuple(dilations), padding)
-        pads = []
-        for n, size, stride, dilation in zip(shape[1:-1], sizes, strides, dilations, strict=True):
-            needed = jax.core.max_dim((size - 1) * dilation - (n - 1) % stride, 0)
-            pads.append((needed // 2, needed - needed // 2) if padding == "SAME" else (0, 0))
+        axes = zip(shape[1:-1], sizes, strides, dilations, strict=True)
+        pads = [
+            _same_pads(n, (size - 1) * dilation, stride) if padding == "SAME" else (0, 0)
+            for n, size, stride, dilation in axes
+        ]
         return cls(tuple(sizes), tuple(strides), tuple(dilations), tuple(pads))
 
     @property
@@ -112,3 +113,13 @@ class Window:
         ]
         padded = jnp.asarray(self.pad(x, fill))
         return padded.at[:, *positions].get(mode="promise_in_bounds").reshape(joined)
+
+
+def _same_pads(n: int, reach: int, stride: int) -> tuple[int, int]:
+    """`reach` is from a window's first element to its last."""
+    needed = jax.core.max_dim(reach - (n - 1) % stride, 0)
+    if isinstance(needed, int):
+        return needed // 2, needed - needed // 2
+    # Ending exactly with the last window, even if that crops, makes the output's size the same
+    # expression for every window, so that a model's branches can meet.
+    return needed // 2, (n - 1) // stride * stride + reach + 1 - n - needed // 2

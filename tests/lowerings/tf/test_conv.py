@@ -43,7 +43,15 @@ def through_halves(x, w):
     return tf.cast(raw("Conv2D", tf.cast(x, tf.float16), tf.cast(w, tf.float16), **SAME), x.dtype)
 
 
+def branches(x, w):
+    """Their symbolic sizes must be seen to be equal."""
+    options = {"strides": [1, 3, 3, 1], "padding": "SAME"}
+    ys = [raw("Conv2D", x, w[:size, :size], **options) for size in (1, 2, 4)]
+    return sum(ys, raw("MaxPool", x, ksize=[1, 2, 3, 1], **options))
+
+
 CASES = [
+    TfCase(branches, ANY_IMAGE, const(f32[4, 4, 2, 2]), grad=False),
     TfCase("tf.Conv2D", f32[B, 5, 6, 20], const(f32[3, 3, 20, 4]), **SAME),
     TfCase(
         "tf.Conv2D",
