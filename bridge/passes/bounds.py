@@ -56,7 +56,7 @@ def recover_range_width(node: Node, producers: Producers) -> Node | None:
     if not (isinstance(start.type, TensorType) and start.type.dtype.kind == "i"):
         return None
     width = _difference(producers, limit, start)
-    return width and replace(node, inputs=(*node.inputs, width))
+    return replace(node, inputs=(*node.inputs, width)) if width else None
 
 
 def _scalars(producers: Producers, vector: Value, depth: int = MAX_DEPTH) -> list[Value]:

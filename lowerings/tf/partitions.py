@@ -40,9 +40,9 @@ def dynamic_partition(
 
 def _stitch_dimensions(*operands: np.ndarray) -> Any:
     places, rows = _gathered(operands)
-    if any(is_symbolic_dim(place) or place < 0 for place in places):
+    if any(is_symbolic_dim(place) or place < 0 for place in places.tolist()):
         return NotImplemented
-    return _stitch_known(places.astype(np.int32), rows)
+    return _stitch_known(np.asarray(places, np.int32), rows)
 
 
 @rule("tf.DynamicStitch", "tf.ParallelDynamicStitch", symbolic=_stitch_dimensions)

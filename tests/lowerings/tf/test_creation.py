@@ -1,7 +1,22 @@
 import numpy as np
 import pytest
 
-from tests.harness import B, bf16, boolean, c64, f16, f32, f64, given, i8, i32, i64, u8, verify
+from tests.harness import (
+    B,
+    bf16,
+    boolean,
+    c64,
+    f16,
+    f32,
+    f64,
+    given,
+    i8,
+    i32,
+    i64,
+    u8,
+    verify,
+    verify_run,
+)
 from tests.harness.tensorflow import TfCase, raw, tf
 
 
@@ -73,3 +88,15 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_matches_tensorflow(case):
     verify(case)
+
+
+def test_float_ranges_that_nearly_reach_their_limit(draw):
+    starts, counts, steps = draw.integers(-30, 30, 40), *draw.integers(1, 30, (2, 40))
+    bounds = np.stack([starts, starts + counts * steps, steps], 1) / 10
+    types = [tf.float32, tf.float64, tf.float32, tf.float16, tf.bfloat16] * 8
+
+    def ranges():
+        pairs = zip(bounds.tolist(), types, strict=True)
+        return [raw("Range", *(unseen(v, type) for v in three)) for three, type in pairs]
+
+    verify_run(TfCase(ranges, exact=True))

@@ -73,6 +73,8 @@ CASES = [
     TfCase(scattered, given([1.0, 2]), given([[0], [1]]), given([1.0, 2]), id="ties"),
     TfCase(scattered, c64[3], given([[2], [2]]), c64[2], ops=SCATTERS[:3]),
     TfCase(scattered, boolean[3], i32[5, 1].within(0, 2), boolean[5], ops=SCATTERS[:1]),
+    TfCase(scattered, given([[NAN, 1] * 9]), given([[0]]), given([[0, NAN] * 9]), grad=False),
+    TfCase(scattered, bf16[3, 2], given([[2], [0]]), bf16[2, 2]),
     TfCase(scattered, f32[3], i32[0, 1], f32[0], id="nothing"),
     TfCase(ignoring, f32[3, 2], given([[0, 2], [1, 1], [-1, 0], [3, 0]]), f32[4], grad=False),
     TfCase("tf.TensorScatterUpdate", f32[3], given([2]), f32[()], grad=False),
