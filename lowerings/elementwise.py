@@ -31,7 +31,7 @@ def namespace(*operands: Array) -> Any:
 
 
 def differentiated(*tangents: Function | None) -> Callable[[Function], Function]:
-    """Give a function its derivatives: for each operand, `tangent(t, result, *operands)` or None."""
+    """State the derivatives: for each operand, `tangent(t, result, *operands)` or None."""
 
     def decorate(function: Function) -> Function:
         custom = jax.custom_jvp(function)

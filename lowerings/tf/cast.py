@@ -1,7 +1,8 @@
 """Changes of element type.
 
 C++ leaves it undefined what a float becomes if the integer type cannot hold it. The results here
-are those of TensorFlow's x86 build on one thread, and none relies on how the device overflows.
+are those of TensorFlow's x86 build on one thread, except far out of range for uint32 and, from
+other types than float32, for 8 bits. None relies on how the device overflows.
 """
 
 from __future__ import annotations
@@ -33,7 +34,8 @@ def cast(x: Static | Array, *, ctx: Context, out: TensorType, Truncate: bool = F
     if x.dtype.kind == "c" and dtype.kind != "c":
         x = x.real
     if Truncate and _can_truncate(x.dtype, dtype):
-        x = _truncated(x, jnp.finfo(dtype).nmant)
+        # From real to complex, TensorFlow counts no digits at all, and so cuts into the exponent.
+        x = _truncated(x, -1 if dtype.kind == "c" != x.dtype.kind else jnp.finfo(dtype).nmant)
     if is_float(x.dtype) and jnp.issubdtype(dtype, jnp.integer):
         return _to_integer(x.astype(np.float32) if x.dtype.itemsize < 4 else x, dtype, length)
     if dtype in (np.float16, jnp.bfloat16):
