@@ -86,7 +86,7 @@ def fresnel(x: Array) -> Array:
         tail = 1j * _turn(phase) * _gaussian_mean(lambda s2: 1 / (1 + c * s2), c.dtype)
         return 0.5 + 0.5j - jnp.where(phase == np.inf, 0, tail / (math.pi * x))
 
-    return jnp.sign(x) * _joined(abs(x), 1.6, near, far)
+    return jnp.sign(x) * _joined(jnp.abs(x), 1.6, near, far)
 
 
 def exponential_integral(x: Array) -> Array:
@@ -114,7 +114,7 @@ def dawson(x: Array) -> Array:
         total = jnp.sum(gaussians / (centre[..., None] + offsets), -1)
         return jnp.where(centre == np.inf, 0, total / (4 * math.sqrt(math.pi)))
 
-    return jnp.sign(x) * _joined(abs(x), 1, near, far)
+    return jnp.sign(x) * _joined(jnp.abs(x), 1, near, far)
 
 
 def spence(x: Array) -> Array:

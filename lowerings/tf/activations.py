@@ -23,15 +23,25 @@ _COMPOSABLE = (
 )
 
 
+def _gated(dy: Array, passes: Array) -> Array:
+    """dy times 1 or 0. XLA would make a selection of that product, and lose its NaNs."""
+    return jnp.where(passes, dy, jnp.multiply(dy, 0))
+
+
+@rule("tf.ReluGrad")
+def relu_grad(dy: Array, x: Array) -> Array:
+    return _gated(dy, x > 0)
+
+
 @rule("tf.Relu")
 @differentiated(lambda t, y, _: jnp.where(y > 0, t, 0))
 def relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
 
-@rule("tf.ReluGrad")
-def relu_grad(dy: Array, x: Array) -> Array:
-    return _gated(dy, x > 0)
+@rule("tf.Relu6Grad")
+def relu6_grad(dy: Array, x: Array) -> Array:
+    return _gated(dy, (x > 0) & (x < 6))
 
 
 @rule("tf.Relu6")
@@ -40,14 +50,9 @@ def relu6(x: Array) -> Array:
     return jnp.minimum(jnp.maximum(x, 0), 6)
 
 
-@rule("tf.Relu6Grad")
-def relu6_grad(dy: Array, x: Array) -> Array:
-    return _gated(dy, (x > 0) & (x < 6))
-
-
-def _gated(dy: Array, passes: Array) -> Array:
-    """dy times 1 or 0. XLA would make a selection of that product, and lose its NaNs."""
-    return jnp.where(passes, dy, jnp.multiply(dy, 0))
+@rule("tf.LeakyReluGrad")
+def leaky_relu_grad(dy: Array, x: Array, *, alpha: float = 0.2) -> Array:
+    return jnp.where(x > 0, dy, dy * np.float32(alpha).astype(x.dtype))
 
 
 @rule("tf.LeakyRelu")
@@ -55,9 +60,9 @@ def leaky_relu(x: Array, *, alpha: float = 0.2) -> Array:
     return leaky_relu_grad(x, x, alpha=alpha)
 
 
-@rule("tf.LeakyReluGrad")
-def leaky_relu_grad(dy: Array, x: Array, *, alpha: float = 0.2) -> Array:
-    return jnp.where(x > 0, dy, dy * np.float32(alpha).astype(x.dtype))
+@rule("tf.EluGrad")
+def elu_grad(dy: Array, y: Array) -> Array:
+    return dy * jnp.where(y < 0, jnp.add(y, 1), 1)
 
 
 @rule("tf.Elu")
@@ -66,9 +71,9 @@ def elu(x: Array) -> Array:
     return jnp.where(x < 0, jnp.exp(x) - 1, x)
 
 
-@rule("tf.EluGrad")
-def elu_grad(dy: Array, y: Array) -> Array:
-    return dy * jnp.where(y < 0, jnp.add(y, 1), 1)
+@rule("tf.SeluGrad")
+def selu_grad(dy: Array, y: Array) -> Array:
+    return dy * jnp.where(y >= 0, _SELU_SCALE, jnp.add(y, _SELU_DEPTH))
 
 
 @rule("tf.Selu")
@@ -77,9 +82,20 @@ def selu(x: Array) -> Array:
     return jnp.where(x < 0, _SELU_DEPTH * (jnp.exp(x) - 1), jnp.multiply(_SELU_SCALE, x))
 
 
-@rule("tf.SeluGrad")
-def selu_grad(dy: Array, y: Array) -> Array:
-    return dy * jnp.where(y >= 0, _SELU_SCALE, jnp.add(y, _SELU_DEPTH))
+@rule("tf.SigmoidGrad")
+def sigmoid_grad(y: Array, dy: Array) -> Array:
+    return dy * (y * jnp.subtract(1, y))
+
+
+@rule("tf.Sigmoid")
+@widened
+def sigmoid(x: Array) -> Array:
+    return lax.logistic(x)
+
+
+@rule("tf.SoftplusGrad")
+def softplus_grad(dy: Array, x: Array) -> Array:
+    return dy * sigmoid(x)
 
 
 @rule("tf.Softplus")
@@ -91,31 +107,15 @@ def softplus(x: Array) -> Array:
     return jnp.where(x > far, x, jnp.where(x < -far, e, widened(jnp.log1p)(e)))
 
 
-@rule("tf.SoftplusGrad")
-def softplus_grad(dy: Array, x: Array) -> Array:
-    return dy * sigmoid(x)
+@rule("tf.SoftsignGrad")
+def softsign_grad(dy: Array, x: Array) -> Array:
+    return dy / jnp.square(jnp.abs(x) + 1)
 
 
 @rule("tf.Softsign")
 @differentiated(lambda t, _, x: softsign_grad(t, x))
 def softsign(x: Array) -> Array:
     return x / (jnp.abs(x) + 1)
-
-
-@rule("tf.SoftsignGrad")
-def softsign_grad(dy: Array, x: Array) -> Array:
-    return dy / jnp.square(jnp.abs(x) + 1)
-
-
-@rule("tf.Sigmoid")
-@widened
-def sigmoid(x: Array) -> Array:
-    return lax.logistic(x)
-
-
-@rule("tf.SigmoidGrad")
-def sigmoid_grad(y: Array, dy: Array) -> Array:
-    return dy * (y * jnp.subtract(1, y))
 
 
 @rule("tf.TanhGrad")

@@ -73,7 +73,7 @@ def sign(x: Array) -> Array:
 @rule("tf.Abs", symbolic=lambda x: shape_arithmetic.maximum(x, -x))
 @differentiated(lambda t, _, x: t * jnp.sign(x))
 def absolute(x: Array) -> Array:
-    return abs(x)
+    return namespace(x).abs(x)
 
 
 @rule("tf.Maximum", symbolic=shape_arithmetic.maximum)

@@ -27,7 +27,7 @@ def cast(x: Static | Array, *, ctx: Context, out: TensorType, Truncate: bool = F
     """Integers wrap round. A complex number counts as its real part, even as a bool."""
     dtype = out.dtype
     if x.dtype == object:
-        return _from_sizes(x, dtype)
+        return _from_sizes(np.asarray(x), dtype)
     if x.dtype == dtype:
         return x
     length = _VECTOR_LENGTHS.get(x.dtype.name)
@@ -102,4 +102,5 @@ def _to_integer(x: Array, dtype: np.dtype, vector_length: int | None) -> Array:
 def _or_lowest(x: Array, dtype: type[np.signedinteger]) -> Array:
     """NaN and whatever does not fit give the lowest integer."""
     lowest = np.iinfo(dtype).min
-    return namespace(x).where(abs(x) < -float(lowest), x.astype(dtype), dtype(lowest))
+    xp = namespace(x)
+    return xp.where(xp.abs(x) < -float(lowest), x.astype(dtype), dtype(lowest))

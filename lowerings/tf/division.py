@@ -64,10 +64,15 @@ def _require_divisor(y: Array, ctx: Context) -> None:
         ctx.require(y != 0, "integer division by zero")
 
 
+def _over(x: Array, y: Array, unless: Array) -> Array:
+    """x / y or 0, with no NaN in its own derivatives."""
+    return jnp.where(unless, 0, x) / jnp.where(unless, 1, y)
+
+
 @rule("tf.DivNoNan")
 @differentiated(
-    lambda t, _, x, y: jnp.where(y == 0, 0, t) / jnp.where(y == 0, 1, y),
-    lambda t, result, x, y: t * divide_no_nan(-result, y),
+    lambda t, _, x, y: _over(t, y, unless=y == 0),
+    lambda t, result, x, y: t * _over(-result, y, unless=y == 0),
 )
 def divide_no_nan(x: Array, y: Array) -> Array:
     """A complex quotient is also 0 if x times the conjugate of y underflows."""
@@ -83,8 +88,8 @@ def multiply_no_nan(x: Array, y: Array) -> Array:
 
 @rule("tf.Xdivy")
 @differentiated(
-    lambda t, _, x, y: t * x_divide_y((x != 0).astype(x.dtype), y),
-    lambda t, _, x, y: t * x_divide_y(-x, y * y),
+    lambda t, _, x, y: _over(t, y, unless=x == 0),
+    lambda t, result, x, y: t * _over(-result, y, unless=x == 0),
 )
 def x_divide_y(x: Array, y: Array) -> Array:
     return jnp.where(x == 0, 0, quotient(x, y))

@@ -113,7 +113,7 @@ def conj(x: Array) -> Array:
 
 @rule("tf.ComplexAbs")
 def complex_abs(x: Array) -> Array:
-    return abs(x)
+    return jnp.abs(x)
 
 
 @rule("tf.Angle")

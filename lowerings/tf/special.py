@@ -42,8 +42,8 @@ _unary("tf.BesselI0", lambda x: lax.bessel_i0e(x) * jnp.exp(absolute(x)))
 _unary("tf.BesselI1", lambda x: lax.bessel_i1e(x) * jnp.exp(absolute(x)))
 _unary("tf.BesselI0e", lax.bessel_i0e)
 _unary("tf.BesselI1e", lax.bessel_i1e)
-_unary("tf.BesselJ0", lambda x: special.bessel_j(0, abs(x)))
-_unary("tf.BesselJ1", lambda x: jnp.where(x < 0, -1, 1) * special.bessel_j(1, abs(x)))
+_unary("tf.BesselJ0", lambda x: special.bessel_j(0, jnp.abs(x)))
+_unary("tf.BesselJ1", lambda x: jnp.where(x < 0, -1, 1) * special.bessel_j(1, jnp.abs(x)))
 _unary("tf.BesselY0", _for_positive(special.bessel_y, 0, -np.inf))
 _unary("tf.BesselY1", _for_positive(special.bessel_y, 1, -np.inf))
 _unary("tf.BesselK0", _for_positive(_bessel_k, 0, np.inf))
@@ -88,16 +88,24 @@ def dawson(x: Array) -> Array:
     return special.dawson(x)
 
 
+def _zeta_tangent(t: Array, _: Array, x: Array, q: Array) -> Array:
+    return t * (-x * zeta(x + 1, q))
+
+
 @rule("tf.Zeta")
-@differentiated(None, lambda t, _, x, q: t * (-x * zeta(x + 1, q)))
+@differentiated(None, _zeta_tangent)
 def zeta(x: Array, q: Array) -> Array:
     x, q = jnp.broadcast_arrays(x, q)
     limit = jnp.where(q < 1, np.inf, q**-x)
     return jnp.where(x < 1, np.nan, jnp.where(x == np.inf, limit, lax.zeta(x, q)))
 
 
+def _polygamma_tangent(t: Array, _: Array, n: Array, x: Array) -> Array:
+    return t * polygamma(n + 1, x)
+
+
 @rule("tf.Polygamma")
-@differentiated(None, lambda t, _, n, x: t * polygamma(n + 1, x))
+@differentiated(None, _polygamma_tangent)
 def polygamma(n: Array, x: Array) -> Array:
     return jnp.where((n == 0) & (x == 0), np.nan, lax.polygamma(*jnp.broadcast_arrays(n, x)))
 

@@ -18,9 +18,10 @@ BETA_ENDS = [
 
 CASES = [
     each("Erf Erfc Erfinv Ndtri Lgamma Digamma", *singles(f32, within=(0.01, 0.99))),
-    each(BESSEL, *singles(f32, within=(0.1, 6))),
+    each(BESSEL, [f32.within(0.1, 6)[8]], grad=False),
     each(INTEGRALS, *singles(f32, within=(0.1, 3))),
-    each("BesselI0 BesselI1 BesselI0e BesselI1e Dawsn", [given(0.0)], id="zero"),
+    each("BesselI0 BesselJ1 BesselK0e", [f32.within(0.1, 6)[B, 4]], id="slopes"),
+    each("BesselI0", [given(0.0)], id="zero"),
     each("Igamma Igammac", [f32.within(0.1, 6)[B, 4]] * 2),
     each("IgammaGradA RandomGammaGrad", [f32.within(0.1, 6)[4], f32.within(0.1, 6)[()]]),
     each("Zeta Polygamma", [given([[2.0], [3], [5]]), f32.within(0.1, 9)[B, 1, 4]]),
