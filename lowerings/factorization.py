@@ -1,6 +1,6 @@
 """Factorizations of stacks of matrices.
 
-JAX's call LAPACK, which a consumer of lowered text lacks, so the canonical forms are plain loops.
+JAX's call LAPACK, which only jaxlib's CPU backend has, so the canonical forms are plain loops.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def cholesky(a: Array, target: Target) -> Array:
     """The lower triangle is all NaN unless the matrix is positive definite."""
     if is_plain(a, target):
         return jnp.tril(each(_cholesky, a))
-    return lax.linalg.cholesky(a, symmetrize_input=False)
+    return lax.linalg.cholesky(jnp.asarray(a), symmetrize_input=False)
 
 
 def qr(a: Array, target: Target, full: bool) -> tuple[Array, Array]:
@@ -74,7 +74,7 @@ def qr(a: Array, target: Target, full: bool) -> tuple[Array, Array]:
 def householder_qr(a: Array, full: bool) -> tuple[Array, Array]:
     (m, n), i = a.shape, np.arange(a.shape[0])
 
-    def reflected(x: Array, v: Array, tau: Array) -> Array:
+    def reflected(x: Any, v: Array, tau: Array) -> Any:
         return x - tau * v[:, None] * jnp.sum(v.conj()[:, None] * x, 0)
 
     def eliminate(r: Array, k: Any) -> tuple[Array, Any]:

@@ -40,7 +40,7 @@ def eigh(a: Array, target: Target) -> tuple[Array, Array]:
         known_sizes(a)
         values, vectors = each(_jacobi_eigh, a)
     else:
-        vectors, values = lax.linalg.eigh(a, symmetrize_input=False)
+        vectors, values = lax.linalg.eigh(jnp.asarray(a), symmetrize_input=False)
     return values, vectors * phases(vectors)
 
 
@@ -48,7 +48,7 @@ def phases(vectors: Array) -> Array:
     """For each column, the factor that makes its first large entry positive."""
     if vectors.size == 0:
         return vectors[..., :1, :]
-    sizes = abs(vectors)
+    sizes = jnp.abs(vectors)
     first = lax.argmax(sizes >= 0.9 * sizes.max(-2, keepdims=True), sizes.ndim - 2, np.int32)
     entries = jnp.take_along_axis(vectors, first[..., None, :], -2)
     return jnp.sign(lax.stop_gradient(entries)).conj()
@@ -68,7 +68,7 @@ def _jacobi_svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
 def _jacobi_eigh(a: Array) -> tuple[Array, Array]:
     """Shifted until it is positive definite, a matrix has its eigenvectors as singular vectors."""
     scaled = a / _scale(a)
-    shift = 1.5 * abs(scaled).sum(0).max()
+    shift = 1.5 * jnp.abs(scaled).sum(0).max()
     _, v = _orthogonalized(scaled + shift * jnp.eye(a.shape[0], dtype=a.dtype))
     values = jnp.sum(v.conj() * jnp.matmul(a, v, precision=lax.Precision.HIGHEST), 0).real
     order = jnp.argsort(values)
@@ -76,7 +76,7 @@ def _jacobi_eigh(a: Array) -> tuple[Array, Array]:
 
 
 def _scale(a: Array) -> Array:
-    largest = abs(a).max()
+    largest = jnp.abs(a).max()
     return jnp.where(largest == 0, 1, largest)
 
 

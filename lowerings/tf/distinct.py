@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +48,7 @@ def list_diff(x: Array, y: Array, *, outs: Sequence[TensorType]) -> list[Array |
     ]
 
 
-def _unique_rows(x: Array, outs: Sequence[TensorType]) -> list[Array | Padded]:
+def _unique_rows(x: Array, outs: Sequence[TensorType]) -> list[Any]:
     n, index_type = x.shape[0], outs[1].dtype
     positions, count, numbers = ordering.distinct(_first_equal_row(x))
     results: list[Array | Padded] = [
@@ -63,7 +64,7 @@ def _first_equal_row(x: Array) -> Array:
     n = x.shape[0]
     columns = jnp.reshape(x, (n, math.prod(x.shape[1:]))).T
 
-    def refine(first: Array, column: Array) -> tuple[Array, None]:
+    def refine(first: Any, column: Array) -> tuple[Any, None]:
         pairs = (first.astype(np.int64) << 32) + ordering.first_occurrences(column)
         return ordering.first_occurrences(pairs), None
 

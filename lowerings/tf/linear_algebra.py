@@ -81,7 +81,7 @@ def determinant(a: Array, *, ctx: Context) -> Array:
 @rule("tf.LogMatrixDeterminant")
 def log_determinant(a: Array, *, ctx: Context) -> list[Array]:
     pivots, sign = _pivots(a, ctx)
-    return [sign * jnp.sign(pivots).prod(-1), jnp.log(abs(pivots)).sum(-1).astype(a.dtype)]
+    return [sign * jnp.sign(pivots).prod(-1), jnp.log(jnp.abs(pivots)).sum(-1).astype(a.dtype)]
 
 
 @rule("tf.Svd")

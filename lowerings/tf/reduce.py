@@ -32,17 +32,13 @@ from lowerings.types import Array, Static, is_float
 
 
 @rule("tf.Sum", symbolic=on_dimensions(operator.add))
-@np.errstate(all="ignore")
 def reduce_sum(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
-    wide = widened(x)
-    return wide.sum(_axes(axes, x), wide.dtype, keepdims=keep_dims).astype(x.dtype)
+    return _accumulated("sum", x, axes, keep_dims)
 
 
 @rule("tf.Prod", symbolic=on_dimensions(operator.mul))
-@np.errstate(all="ignore")
 def reduce_prod(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
-    wide = widened(x)
-    return wide.prod(_axes(axes, x), wide.dtype, keepdims=keep_dims).astype(x.dtype)
+    return _accumulated("prod", x, axes, keep_dims)
 
 
 @rule("tf.Mean")
@@ -52,7 +48,7 @@ def mean(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     over = _axes(axes, x)
     if jnp.issubdtype(x.dtype, jnp.integer):
         return integer_mean(x, over, keep_dims)
-    total = widened(x).sum(over, keepdims=keep_dims)
+    total = _reduced("sum", widened(x), axes, keep_dims)
     count = math.prod(x.shape[a] for a in over)
     if not is_float(x.dtype):
         return total / jnp.asarray(jax.core.max_dim(count, 1), x.dtype)
@@ -61,28 +57,26 @@ def mean(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
 
 
 @rule("tf.Max", symbolic=on_dimensions(jax.core.max_dim))
-@np.errstate(all="ignore")
 def reduce_max(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     """NaN wins."""
-    start: Any = None if surely_at_most(1, x.size) else extremes(x.dtype)[0]
-    return x.max(_axes(axes, x), keepdims=keep_dims, initial=start)
+    start = None if surely_at_most(1, x.size) else extremes(x.dtype)[0]
+    return _reduced("max", x, axes, keep_dims, initial=start)
 
 
 @rule("tf.Min", symbolic=on_dimensions(jax.core.min_dim))
-@np.errstate(all="ignore")
 def reduce_min(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
-    start: Any = None if surely_at_most(1, x.size) else extremes(x.dtype)[1]
-    return x.min(_axes(axes, x), keepdims=keep_dims, initial=start)
+    start = None if surely_at_most(1, x.size) else extremes(x.dtype)[1]
+    return _reduced("min", x, axes, keep_dims, initial=start)
 
 
 @rule("tf.All")
-def reduce_all(x: Array, axes: Static, *, keep_dims: bool = False) -> Any:
-    return x.all(_axes(axes, x), keepdims=keep_dims)
+def reduce_all(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    return _reduced("all", x, axes, keep_dims)
 
 
 @rule("tf.Any")
-def reduce_any(x: Array, axes: Static, *, keep_dims: bool = False) -> Any:
-    return x.any(_axes(axes, x), keepdims=keep_dims)
+def reduce_any(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
+    return _reduced("any", x, axes, keep_dims)
 
 
 @rule("tf.EuclideanNorm")
@@ -115,6 +109,18 @@ def cumulative_logsumexp(
         return jnp.where(lax.cummin(masked.astype(np.int32), along, reverse), -np.inf, y)
 
     return _running(scan, -np.inf, x, axis, exclusive, reverse)
+
+
+@np.errstate(all="ignore")
+def _reduced(method: str, x: Array, axes: Static, keep_dims: bool, **options: Any) -> Array:
+    """By the array's own method, so that known values stay in NumPy."""
+    return getattr(x, method)(_axes(axes, x), keepdims=keep_dims, **options)
+
+
+@np.errstate(all="ignore")
+def _accumulated(method: str, x: Array, axes: Static, keep_dims: bool) -> Array:
+    wide = widened(x)
+    return _reduced(method, wide, axes, keep_dims, dtype=wide.dtype).astype(x.dtype)
 
 
 def _running(

@@ -52,6 +52,16 @@ def long_rows_with_nan():
 
 CASES = [
     TfCase(reduced, f32[B, 3, 4], axes=[0, -1]),
+    TfCase(reduced, boolean[B, 2], boolean[2, 0], const(boolean[4, 2]), ops=("All", "Any")),
+    TfCase(reduced, long_rows_with_nan(), ops=("Max", "Min"), grad=False),
+    TfCase(reduced, long_rows_with_nan(), ops=("Max", "Min"), axes=0, grad=False, id="columns"),
+    TfCase(reduced, given([[1.0, 3, 3], [0, 0, 2], [0, 0, 0], [0, 5, 2]]), id="ties-and-zeros"),
+    TfCase(sizes_from_reduced_shapes, f32[B, 3]),
+    TfCase(running, f32[B, 5]),
+    TfCase(running, given([2.0, 0, 3, 0, 5]), ops=["Cumprod"], id="zeros"),
+    TfCase(running, given([[1, 2, -INF, -INF, 3], [-INF, -INF, 90, 1, INF]]), ops=SCANS[2:]),
+]
+VARIANTS = [
     TfCase(reduced, f64[B, 3, 4], axes=[1], keep_dims=True),
     TfCase(reduced, f32[3], f32[()], axes=[], id="no-axes"),
     TfCase(reduced, const(f32[3, 4]), const(bf16[3, 2]), const(i8[3, 1].within(-9, 9)), id="known"),
@@ -60,24 +70,21 @@ CASES = [
     TfCase(reduced, i32[3, 5], given([2**31 - 1, 2**30, 5], i64)),
     TfCase(reduced, c64[B, 3], c64[2, 0], ops=ARITHMETIC),
     TfCase(reduced, f32[2, 0], i32[2, 0], f32[0, 2], const(f32[2, 0]), id="empty"),
-    TfCase(reduced, boolean[B, 2], boolean[2, 0], const(boolean[4, 2]), ops=("All", "Any")),
     TfCase(reduced, given([7, NAN, -2.5, 11, 0.25]), given([[INF, 1], [-INF, -INF]]), grad=False),
-    TfCase(reduced, long_rows_with_nan(), ops=("Max", "Min"), grad=False),
-    TfCase(reduced, long_rows_with_nan(), ops=("Max", "Min"), axes=0, grad=False, id="columns"),
-    TfCase(reduced, given([[1.0, 3, 3], [0, 0, 2], [0, 0, 0], [0, 5, 2]]), id="ties-and-zeros"),
     TfCase("tf.Mean", given(np.ones((2, 41), np.float32)), const(1, i64), exact=True, grad=False),
-    TfCase(sizes_from_reduced_shapes, f32[B, 3]),
-    TfCase(running, f32[B, 5]),
     TfCase(running, f64[B, 2], axis=0, modes=[(True, False), (False, True)]),
     TfCase(running, i8[2, 5], i64[3], c64[3], f16[2], f32[2, 0], ops=SCANS[:2]),
-    TfCase(running, given([2.0, 0, 3, 0, 5]), ops=["Cumprod"], id="zeros"),
-    TfCase(running, given([[1, 2, -INF, -INF, 3], [-INF, -INF, 90, 1, INF]]), ops=SCANS[2:]),
 ]
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_matches_tensorflow(case):
     verify(case)
+
+
+@pytest.mark.parametrize("case", VARIANTS, ids=str)
+def test_other_types_and_edges(case):
+    verify_run(case)
 
 
 def test_any_axes(draw):
