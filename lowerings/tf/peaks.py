@@ -59,7 +59,7 @@ def read_at(x: Array, places: Array) -> Array:
 
 def add_at(shape: Sequence[int], places: Array, values: Array) -> Array:
     """The transpose of `read_at`."""
-    zeros = _pixels(jnp.zeros(shape, values.dtype))
+    zeros = jnp.zeros((shape[0], math.prod(shape[1:-1]), shape[-1]), values.dtype)
     if 0 in (*shape, *values.shape):
         return zeros.reshape(shape)
     batch, channels = jnp.arange(shape[0])[:, None, None], jnp.arange(shape[-1])

@@ -30,11 +30,19 @@ CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
 def raw(op, /, *operands, **attributes):
     """Add an op by its name. An operand that the op takes several of is a list."""
     names = [argument.name for argument in op_def_registry.get(op).input_arg]
-    function = getattr(tf.raw_ops, op, functools.partial(apply_op, op))
+    function = getattr(tf.raw_ops, op, functools.partial(_private, op))
     parameters = inspect.signature(function).parameters
     if hasattr(tf.raw_ops, op) and not parameters.keys() >= {*names}:  # Python renames some.
         names = [*parameters][: len(names)]
     return function(**dict(zip(names, operands, strict=True)), **attributes)
+
+
+def _private(op, /, **keywords):
+    """An op that Python has no function for. None stands for an attribute's default."""
+    definition = op_def_registry.get(op)
+    inferred = {name for x in definition.input_arg for name in (x.number_attr, x.type_attr)}
+    optional = {attr.name for attr in definition.attr if attr.HasField("default_value")}
+    return apply_op(op, op.lstrip("_"), **dict.fromkeys(optional - inferred) | keywords)
 
 
 class TfCase(Case):
