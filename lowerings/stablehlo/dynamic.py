@@ -36,8 +36,19 @@ def real_dynamic_slice(x: Codes, starts: Static, limits: Static, strides: Static
 
 
 @rule("bridge.sized_slice", "tf.XlaDynamicSlice")
-def sized_slice(x: Array, starts: Array, sizes: Static) -> Array:
-    return lax.dynamic_slice(x, list(starts), sizes.tolist(), allow_negative_indices=False)
+def sized_slice(x: Array, starts: Array, sizes: Static, strides: Static | None) -> Array:
+    y = lax.dynamic_slice(x, list(starts), sizes.tolist(), allow_negative_indices=False)
+    return (
+        y
+        if strides is None
+        else take_spans(
+            y,
+            [
+                Span(0, steps_within(n, step), step)
+                for n, step in zip(y.shape, strides.tolist(), strict=True)
+            ],
+        )
+    )
 
 
 @rule("stablehlo.dynamic_pad", "tf.XlaPad")

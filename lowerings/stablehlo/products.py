@@ -104,11 +104,19 @@ def convolution(
         x, kernel = x.astype(out.dtype), kernel.astype(out.dtype)
     if any(window_reversal):
         kernel = lax.rev(kernel, np.compress(window_reversal, kernel_spatial_dimensions).tolist())
+    pads = pairs(padding if dynamic_padding is None else dynamic_padding.ravel().tolist(), rank)
+    if not all(isinstance(width, int) for pad in pads for width in pad):  # JAX takes only ints.
+        widths = [(0, 0, 0)] * x.ndim
+        for axis, pad, dilation in zip(
+            input_spatial_dimensions, pads, lhs_dilation or (1,) * rank, strict=True
+        ):
+            widths[axis] = (*pad, dilation - 1)
+        x, pads, lhs_dilation = lax.pad(x, np.zeros((), x.dtype), widths), pairs((), rank), ()
     return lax.conv_general_dilated(
         jnp.asarray(x),
         jnp.asarray(kernel),
         window_strides or (1,) * rank,
-        pairs(padding if dynamic_padding is None else dynamic_padding.ravel().tolist(), rank),
+        pads,
         lhs_dilation or None,
         rhs_dilation or None,
         numbers,

@@ -16,7 +16,6 @@ from lowerings.errors import NeedsOperands, Unsupported
 from lowerings.pooling import MAX_UNROLLED_TAPS
 from lowerings.registry import rule
 from lowerings.slicing import as_numbers, surely_at_most
-from lowerings.stablehlo import indexing
 from lowerings.stablehlo.products import pairs
 from lowerings.stablehlo.regions import Monoid, Runtime, monoid, on_scalars
 from lowerings.types import Array, Codes, Static
@@ -70,10 +69,12 @@ def reduce_window(
         widths = [(*pad, gap) for pad, gap in zip(pads, gaps, strict=True)]
         xs = tuple(lax.pad(x, fill, widths) for x, fill in zip(xs, initials, strict=True))
         pads = pairs((), len(ones))
-    window = _window(window_dimensions, window_strides or ones, window_dilations or ones, pads)
+    window = checked_window(
+        window_dimensions, window_strides or ones, window_dilations or ones, pads
+    )
     if known:
         return [_over_windows(xs[0], initials[0], known, window, ctx.target)]
-    return _in_xla(xs, initials, _combiner(body, ctx), window)
+    return in_xla(xs, initials, _combiner(body, ctx), window)
 
 
 @rule("stablehlo.custom_call.stablehlo.dynamic_reduce_window")
@@ -116,51 +117,8 @@ def reduce_window_by_name(
     known = monoid(_FUNCTIONS[reduce_function], x.dtype)
     if known is None:
         raise Unsupported("complex numbers have no order.")
-    window = _window(sizes.tolist(), strides.tolist(), dilations.tolist(), pairs((), x.ndim))
+    window = checked_window(sizes.tolist(), strides.tolist(), dilations.tolist(), pairs((), x.ndim))
     return _over_windows(x, initial.reshape(()), known, window, ctx.target)
-
-
-@rule("stablehlo.select_and_scatter")
-def select_and_scatter(
-    x: Array,
-    source: Array,
-    initial: Array,
-    *,
-    ctx: Context,
-    select: Region,
-    scatter: Region,
-    applies: str = "",
-    window_dimensions: Sequence[int] = (),
-    window_strides: Sequence[int] = (),
-    padding: Sequence[int] = (),
-) -> Array:
-    """Padding is never selected. `select` sees the earlier element first, on every device."""
-    keeps, ones, nowhere = on_scalars(select, ctx), (1,) * x.ndim, np.array(-1, np.int64)
-
-    def choose(a: Any, b: Any) -> tuple[Array, ...]:
-        a_wins = jnp.where(a[1] < b[1], keeps(a[0], b[0])[0], ~keeps(b[0], a[0])[0])
-        a_wins = (b[1] < 0) | ((a[1] >= 0) & a_wins)
-        return tuple(map(functools.partial(lax.select, a_wins), a, b))
-
-    window = _window(
-        window_dimensions or ones, window_strides or ones, ones, pairs(padding, x.ndim)
-    )
-    serials = lax.iota(np.int64, x.size).reshape(x.shape)
-    starts = np.zeros((), x.dtype), nowhere
-    _, chosen = _in_xla((lax.stop_gradient(x), serials), starts, choose, window)
-    (flat,) = indexing.scatter(
-        jnp.broadcast_to(initial, (x.size,)),
-        chosen,
-        source,
-        ctx=ctx,
-        update_computation=scatter,
-        applies=applies,
-        runtime="xla",
-        inserted_window_dims=[0],
-        scatter_dims_to_operand_dims=[0],
-        index_vector_dim=chosen.ndim,
-    )
-    return flat.reshape(x.shape)
 
 
 def _halves(operands: Sequence[Array], body: Region) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
@@ -193,7 +151,7 @@ def _combiner(body: Region, ctx: Context) -> Callable[[Any, Any], Any]:
     return lambda left, right: on_scalars(body, ctx)(*left, *right)
 
 
-def _window(
+def checked_window(
     sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int], pads: Sequence[Any]
 ) -> Window:
     if any(surely_at_most(n, 0) for n in (*sizes, *strides, *dilations)):
@@ -210,11 +168,11 @@ def _over_windows(x: Array, initial: Array, known: Monoid, window: Window, targe
     unrolled = target.form == "cpu" and surely_at_most(math.prod(window.sizes), MAX_UNROLLED_TAPS)
     if unrolled and 0 not in window.output_sizes(framed.shape):
         return functools.reduce(known.op, window.taps(framed, known.identity), initial)[0, ..., 0]
-    y = _in_xla(x, known.identity, known.op, window)
+    y = in_xla(x, known.identity, known.op, window)
     return y if known.starts_from(initial) else known.op(y, initial)
 
 
-def _in_xla(x: Any, initial: Any, op: Callable[[Any, Any], Any], window: Window) -> Any:
+def in_xla(x: Any, initial: Any, op: Callable[[Any, Any], Any], window: Window) -> Any:
     return lax.reduce_window(
         x, initial, op, window.sizes, window.strides, window.pads, None, window.dilations
     )

@@ -12,7 +12,7 @@ from lowerings.control import branch, loop
 from lowerings.errors import NeedsOperands
 from lowerings.registry import rule
 from lowerings.slicing import as_numbers
-from lowerings.stablehlo import indexing, reductions, sort
+from lowerings.stablehlo import indexing, reductions, selection, sort
 from lowerings.tf.xla_products import numbers_of
 from lowerings.types import Array, Opaque, Static
 
@@ -81,7 +81,7 @@ def select_and_scatter(
     scatter: Region,
     applies: str = "",
 ) -> Array:
-    return reductions.select_and_scatter(
+    return selection.select_and_scatter(
         x,
         source,
         initial,

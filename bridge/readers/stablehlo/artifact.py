@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,12 +24,24 @@ _UNQUANTIZE = (
     "builtin.module(func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo,"
     "shape-legalize-to-stablehlo))"
 )
+_TRIAL = """
+import sys
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import chlo, sdy, stablehlo
+context = ir.Context()
+for dialect in (chlo, sdy, stablehlo):
+    dialect.register_dialect(context)
+stablehlo.deserialize_portable_artifact(context, sys.stdin.buffer.read())
+"""
+_TRIAL_SECONDS = 600
+_tried: set[bytes] = set()
 
 
 @contextlib.contextmanager
 def opened(artifact: bytes) -> Iterator[Any]:
     """The module, whose MLIR context is current inside."""
     _require_known_version(artifact)
+    _try_apart(artifact)
     with make_ir_context() as context:
         reasons: list[str] = []
         handler = context.attach_diagnostic_handler(lambda d: not reasons.append(d.message))
@@ -49,6 +64,19 @@ def _require_known_version(artifact: bytes) -> None:
             raise UnsupportedModel(
                 f"It holds StableHLO {theirs}, but jaxlib reads only up to {ours}. Upgrade jax."
             )
+
+
+def _try_apart(artifact: bytes) -> None:
+    """MLIR's reader crashes on some damaged bytes, so a child process reads them first."""
+    if (digest := hashlib.sha256(artifact).digest()) in _tried:
+        return
+    command = [sys.executable, "-P", "-c", _TRIAL]
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        trial = subprocess.run(command, input=artifact, capture_output=True, timeout=_TRIAL_SECONDS)
+        if trial.returncode in (0, 1):  # 1 is an exception, which we can get for ourselves.
+            _tried.add(digest)
+            return
+    raise Damaged("a StableHLO module in it makes MLIR's reader crash")
 
 
 def _is_quantized(module: Any) -> bool:

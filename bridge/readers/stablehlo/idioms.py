@@ -44,22 +44,12 @@ def floored_division(node: Node, producers: Producers) -> Node | None:
 
 
 def slice_of_known_size(node: Node, producers: Producers) -> Node | None:
-    """real_dynamic_slice(x, starts, starts + sizes, 1): only the sizes need be known."""
+    """A slice up to starts + sizes, of which only the sizes need be known."""
     bound: dict[str, Value] = {}
-    ones = ("dynamic_broadcast_in_dim", 1, "shape"), ("broadcast_in_dim", 1), 1
-    if node.op == "stablehlo.real_dynamic_slice" and any(
-        _gives(
-            node,
-            ("real_dynamic_slice", "x", "starts", ("add", "starts", "sizes"), one),
-            producers,
-            bound,
-        )
-        for one in ones
-    ):
-        return replace(
-            node, op="bridge.sized_slice", inputs=(bound["x"], bound["starts"], bound["sizes"])
-        )
-    return None
+    pattern = ("real_dynamic_slice", "x", "starts", ("add", "starts", "sizes"), "strides")
+    if not _gives(node, pattern, producers, bound):
+        return None
+    return replace(node, op="bridge.sized_slice", inputs=tuple(bound.values()))
 
 
 def sort_by_key(node: Node, producers: Producers) -> Node | None:

@@ -8,6 +8,7 @@ from jax.experimental import jax2tf
 from jaxlib.mlir.dialects.stablehlo import serialize_portable_artifact_str
 
 import bridge
+from bridge.readers.stablehlo import artifact
 from tests.harness.modules import TARGET, call_module
 from tests.harness.tensorflow import tf, v1
 
@@ -88,11 +89,11 @@ def test_other_custom_calls_are_refused_by_name(target):
 
 
 def test_later_versions_are_refused():
-    artifact = serialize_portable_artifact_str(NEGATE, TARGET)
+    module = serialize_portable_artifact_str(NEGATE, TARGET)
     with pytest.raises(bridge.UnsupportedModel, match=r"StableHLO 9\.16\.0"):
-        load(artifact.replace(b"_v1.", b"_v9.")).run({"x": X})
+        load(module.replace(b"_v1.", b"_v9.")).run({"x": X})
     with pytest.raises(bridge.UnsupportedModel, match="version 11"):
-        load(artifact, version=11).run({"x": X})
+        load(module, version=11).run({"x": X})
 
 
 @pytest.mark.parametrize(
@@ -109,3 +110,10 @@ def test_later_versions_are_refused():
 def test_damage_gives_a_message(module):
     with pytest.raises(bridge.InvalidModel, match="damaged"):
         load(module)
+
+
+def test_a_crash_of_the_reader_gives_a_message(monkeypatch):
+    """Which bytes crash it depends on the build."""
+    monkeypatch.setattr(artifact, "_TRIAL", "import os; os.kill(os.getpid(), 9)")
+    with pytest.raises(bridge.InvalidModel, match="crash"):
+        load(b"ML")

@@ -31,7 +31,8 @@ def row(name, arguments, body, results, *operands, portable=True, **options):
     return TfCase(build, *operands, grad=False, **options)
 
 
-UNARY = "acos asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma sinh square tan".split()  # noqa: SIM905
+UNARY = ["acos", "asin", "asinh", "atan", "atanh", "bessel_i1e", "cosh", "digamma", "erf"]
+UNARY += ["erf_inv", "erfc", "lgamma", "sinh", "square", "tan"]
 SPECIAL = (
     "\n".join(f"%{op} = chlo.{op} %x : {V} -> {V}" for op in UNARY)
     + f"""
@@ -43,9 +44,10 @@ SPECIAL = (
     %next = chlo.next_after %x, %n : {V}, {V} -> {V}"""
 )
 
+NO_OPTIONS = "{mhlo.attributes = {}, mhlo.version = 1}"
 OLDER = f"""
-    %erf = stablehlo.custom_call @mhlo.erf(%x) {{mhlo.attributes = {{}}, mhlo.version = 1}} : ({V}) -> {V}
-    %tan = stablehlo.custom_call @mhlo.tan(%x) {{mhlo.attributes = {{}}, mhlo.version = 1}} : ({V}) -> {V}
+    %erf = stablehlo.custom_call @mhlo.erf(%x) {NO_OPTIONS} : ({V}) -> {V}
+    %tan = stablehlo.custom_call @mhlo.tan(%x) {NO_OPTIONS} : ({V}) -> {V}
     %top:2 = stablehlo.custom_call @mhlo.topk(%x)
         {{mhlo.attributes = {{k = 2, largest = true}}, mhlo.version = 1}}
         : ({V}) -> (tensor<2xf32>, tensor<2xi32>)
@@ -69,7 +71,7 @@ TRIANGLES = f"""
         unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>}} : ({M}, {M}) -> {M}"""
 
 PLACED = f"""
-    %a = stablehlo.custom_call @Sharding(%x) {{mhlo.sharding = "{{replicated}}"}} : ({V}) -> {V}
+    %a = stablehlo.custom_call @Sharding(%x) {{mhlo.sharding = ""}} : ({V}) -> {V}
     %b = stablehlo.custom_call @LayoutConstraint(%a) : ({V}) -> {V}
     %c = stablehlo.custom_call @annotate_device_placement(%b) : ({V}) -> {V}
     %d = stablehlo.custom_call @xla.sdy.FuncResultSharding(%c) : ({V}) -> {V}
@@ -79,7 +81,7 @@ PLACED = f"""
     %y = stablehlo.dynamic_update_slice %empty, %e, %0 : ({V}, {V}, tensor<i32>) -> {V}"""
 
 X, W = "!quant.uniform<i8:f32, 0.02:-3>", "!quant.uniform<i8:f32, 0.01>"
-SUM, Y = "!quant.uniform<i32:f32, 0.0002>", "!quant.uniform<i8:f32, 0.03:5>"
+SUM, Y = "!quant.uniform<i32:f32, 0.0002>", "!quant.uniform<i8:f32, 0.0317:5>"
 QUANTIZED = f"""
     %q = stablehlo.uniform_quantize %x : (tensor<?x3xf32>) -> tensor<?x3x{X}>
     %w = stablehlo.constant() {{value = dense<[[1, -100], [27, 3], [-128, 90]]> : tensor<3x2xi8>}}
@@ -88,6 +90,14 @@ QUANTIZED = f"""
         : (tensor<?x3x{X}>, tensor<3x2x{W}>) -> tensor<?x2x{SUM}>
     %r = stablehlo.uniform_quantize %sum : (tensor<?x2x{SUM}>) -> tensor<?x2x{Y}>
     %y = stablehlo.uniform_dequantize %r : (tensor<?x2x{Y}>) -> tensor<?x2xf32>"""
+
+
+def as_specified(x):
+    """TensorFlow's CPU takes no quantized types."""
+    codes = tf.clip_by_value(tf.round(x / 0.02 - 3), -128, 127)
+    total = (codes + 3) @ tf.constant([[1.0, -100], [27, 3], [-128, 90]]) * 0.0002
+    return (tf.clip_by_value(tf.round(total / 0.0317 + 5), -128, 127) - 5) * 0.0317
+
 
 CASES = [
     row(
@@ -117,7 +127,14 @@ CASES = [
         f32[3, 3],
     ),
     row("placed", f"%x: {V}", PLACED, {"%y": V}, f32[3], portable=False, oracle=tf.identity),
-    row("quantized", "%x: tensor<?x3xf32>", QUANTIZED, {"%y": "tensor<?x2xf32>"}, f32[B, 3]),
+    row(
+        "quantized",
+        "%x: tensor<?x3xf32>",
+        QUANTIZED,
+        {"%y": "tensor<?x2xf32>"},
+        f32[B, 3],
+        oracle=as_specified,
+    ),
     row(
         "newer",
         f"%x: {V}",

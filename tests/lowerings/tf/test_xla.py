@@ -155,9 +155,11 @@ def windows(x, source):
 
 
 def selection_among_equals(x, source):
-    add, pads = scalars(lambda a, b: a + b, tf.int32, tf.int32), [[1, 0], [0, 1]]
-    selects = (scalars(f, tf.int32, tf.int32) for f in (tf.less_equal, tf.greater_equal))
-    return [xla.select_and_scatter(x, [2, 2], [1, 1], pads, source, 3, f, add) for f in selects]
+    """Along one axis: in what order a window's rows and columns are seen is not specified."""
+    functions = (lambda a, b: a + b, lambda a, b: a < b, lambda a, b: a >= b)
+    add, *selects = (scalars(f, tf.int32, tf.int32) for f in functions)
+    pads = [[0, 0], [1, 1]]
+    return [xla.select_and_scatter(x, [1, 3], [1, 1], pads, source, 3, f, add) for f in selects]
 
 
 def sorts(x, keys, values):
