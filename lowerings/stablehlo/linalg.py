@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+import jax.numpy as jnp
 from jax import lax
 
 from lowerings.registry import rule
@@ -21,7 +22,7 @@ def fft(
 @rule("stablehlo.cholesky")
 def cholesky(x: Array, *, lower: bool = False) -> Array:
     """The other triangle, which the specification leaves open, is 0."""
-    y = lax.linalg.cholesky(x if lower else x.mT, symmetrize_input=False)
+    y = lax.linalg.cholesky(jnp.asarray(x if lower else x.mT), symmetrize_input=False)
     return y if lower else y.mT
 
 

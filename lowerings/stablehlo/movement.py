@@ -123,7 +123,7 @@ def spread(x: Array, shape: Sequence[Any], axes: Sequence[int]) -> Array:
         and math.prod(shape) <= MAX_SIZES
     ):
         return np.broadcast_to(
-            np.expand_dims(x, [k for k in range(len(shape)) if k not in axes]), shape
+            np.expand_dims(x, tuple(k for k in range(len(shape)) if k not in axes)), shape
         )
     return lax.broadcast_in_dim(x, shape, sorted(axes))
 

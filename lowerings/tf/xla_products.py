@@ -92,7 +92,7 @@ def einsum(x: Array, y: Array, *, ctx: Context, equation: str) -> Array:
 @rule("tf.XlaSelfAdjointEig")
 def self_adjoint_eig(x: Array, *, lower: bool, max_iter: int, epsilon: float) -> list[Array]:
     """Always converged. A vector's sign may differ from TensorFlow's."""
-    vectors, values = lax.linalg.eigh(x, lower=lower, symmetrize_input=False)
+    vectors, values = lax.linalg.eigh(jnp.asarray(x), lower=lower, symmetrize_input=False)
     return [values.astype(x.dtype), vectors]
 
 

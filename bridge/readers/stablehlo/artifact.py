@@ -20,10 +20,7 @@ from bridge.errors import Damaged, UnsupportedModel
 from bridge.text import quote
 
 _HEADER = re.compile(rb"ML\xefR.StableHLO_v(\d{1,4}\.\d{1,4}\.\d{1,4})\0", re.DOTALL)
-_UNQUANTIZE = (
-    "builtin.module(func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo,"
-    "shape-legalize-to-stablehlo))"
-)
+_UNQUANTIZE = "builtin.module(func.func(stablehlo-legalize-quant-to-math))"
 _TRIAL = """
 import sys
 from jaxlib.mlir import ir
@@ -44,7 +41,12 @@ def opened(artifact: bytes) -> Iterator[Any]:
     _try_apart(artifact)
     with make_ir_context() as context:
         reasons: list[str] = []
-        handler = context.attach_diagnostic_handler(lambda d: not reasons.append(d.message))
+
+        def note(diagnostic: Any) -> bool:
+            reasons.append(diagnostic.message)
+            return True
+
+        handler = context.attach_diagnostic_handler(note)
         try:
             module = deserialize_portable_artifact(artifact)
         except (RuntimeError, ValueError):

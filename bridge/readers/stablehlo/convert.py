@@ -33,7 +33,7 @@ _REGIONS = {
     "stablehlo.while": ("cond", "body"),
 }
 _CONTROL_FLOW = ("stablehlo.case", "stablehlo.if", "stablehlo.while")
-_DEFAULTS = {"stablehlo.sort": {"dimension": -1}}
+_DEFAULTS: dict[str, dict[str, Any]] = {"stablehlo.sort": {"dimension": -1}}
 """Those that differ from a `.tflite` file's."""
 
 _Names: TypeAlias = dict[Any, Sequence[Value]]

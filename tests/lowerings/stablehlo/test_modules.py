@@ -44,6 +44,13 @@ SPECIAL = (
     %next = chlo.next_after %x, %n : {V}, {V} -> {V}"""
 )
 
+BINARY = ["add", "divide", "maximum", "minimum", "multiply", "power", "remainder", "subtract"]
+BROADCASTS = "\n".join(
+    f"""%{op} = chlo.broadcast_{op} %m, %x {{broadcast_dimensions = array<i64: {k % 2}>}}
+        : ({M}, {V}) -> {M}"""
+    for k, op in enumerate(BINARY)
+)
+
 NO_OPTIONS = "{mhlo.attributes = {}, mhlo.version = 1}"
 OLDER = f"""
     %erf = stablehlo.custom_call @mhlo.erf(%x) {NO_OPTIONS} : ({V}) -> {V}
@@ -84,8 +91,8 @@ X, W = "!quant.uniform<i8:f32, 0.02:-3>", "!quant.uniform<i8:f32, 0.01>"
 SUM, Y = "!quant.uniform<i32:f32, 0.0002>", "!quant.uniform<i8:f32, 0.0317:5>"
 QUANTIZED = f"""
     %q = stablehlo.uniform_quantize %x : (tensor<?x3xf32>) -> tensor<?x3x{X}>
-    %w = stablehlo.constant() {{value = dense<[[1, -100], [27, 3], [-128, 90]]> : tensor<3x2xi8>}}
-        : () -> tensor<3x2x{W}>
+    %w = stablehlo.constant()
+        {{value = dense<[[1, -100], [27, 3], [-128, 90]]> : tensor<3x2xi8>}} : () -> tensor<3x2x{W}>
     %sum = stablehlo.dot_general %q, %w, contracting_dims = [1] x [0]
         : (tensor<?x3x{X}>, tensor<3x2x{W}>) -> tensor<?x2x{SUM}>
     %r = stablehlo.uniform_quantize %sum : (tensor<?x2x{SUM}>) -> tensor<?x2x{Y}>
@@ -100,6 +107,15 @@ def as_specified(x):
 
 
 CASES = [
+    row(
+        "broadcasts",
+        f"%m: {M}, %x: {V}",
+        BROADCASTS,
+        {f"%{op}": M for op in BINARY},
+        f32[3, 3].within(0.2, 2),
+        f32[3].within(0.2, 2),
+        portable=False,
+    ),
     row(
         "special",
         f"%x: {V}",
