@@ -144,8 +144,8 @@ def sparse_to_dense(
 def _scatter(
     ctx: Context, x: Array, indices: Array, updates: Array, scatter: Any, policy: Policy
 ) -> Array:
-    """A vector of indices may also name rows."""
-    if indices.ndim == 1 and updates.shape == (*indices.shape, *x.shape[1:]):
+    """A vector of one index may name a row. TensorFlow ignores the rest of a longer one."""
+    if indices.shape == (1,) and updates.shape == (1, *x.shape[1:]):
         indices = indices[:, None]
     return indexing.scatter_nd(None if policy == "IGNORE" else ctx, x, indices, updates, scatter)
 

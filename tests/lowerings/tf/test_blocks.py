@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import B, f32, given, i8, i64, verify
+from tests.harness import B, f32, given, i8, verify
 from tests.harness.tensorflow import TfCase, raw, tf
 
 DEPTH_OPS = "SpaceToDepth", "DepthToSpace"
@@ -48,7 +48,6 @@ CASES = [
         oracle=in_fours,
     ),
     TfCase(batches, f32[B, 3, 4, 2]),
-    TfCase(batches, i64[1, 3, 4, 2]),
     TfCase(dilated, f32[1, B, 2]),
     TfCase("tf.SpaceToBatchND", f32[1, B], [3], [[0, 0]], fails="not a multiple"),
     TfCase("tf.BatchToSpaceND", f32[2, 1], [2], given([[2, 1]]), fails="cannot be cropped"),

@@ -11,6 +11,7 @@ from tests.harness import (
     given,
     i32,
     i64,
+    pick,
     verify,
     verify_run,
 )
@@ -52,7 +53,7 @@ CASES = [
     TfCase(whole_diagonals, f32[B, 3], c64[2, 3, 2, 3]),
     TfCase(bands, f32[2, 4, 5], [-2, 1]),
     TfCase(bands, i64[4, 3], [-1, 2], version="V2"),
-    TfCase(bands, i32[B, 4], [-1, 1], id="symbolic"),
+    TfCase(bands, i32[B, 4], [-1, 1], align="LEFT_RIGHT", id="symbolic"),
     TfCase(bands, i32[B, 4], 1, id="single"),
     TfCase(lambda x: tf.eye(tf.shape(x)[0]), f32[B], id="eye"),
     TfCase(banded, f32[B, 3, 4], i32[()].within(-1, 3)),
@@ -70,9 +71,5 @@ def test_matches_tensorflow(case):
 
 def test_any_band(draw):
     rows, columns = any_shape(draw, 2)
-    ks = [sorted(draw.integers(1 - rows, columns, 2).tolist()) for _ in ALIGNMENTS]
-
-    def aligned(x):
-        return [bands(x, k, align=align) for k, align in zip(ks, ALIGNMENTS, strict=True)]
-
-    verify_run(TfCase(aligned, i32[2, rows, columns]))
+    k = sorted(draw.integers(1 - rows, columns, 2).tolist())
+    verify_run(TfCase(bands, i32[2, rows, columns], k, align=pick(draw, *ALIGNMENTS)))

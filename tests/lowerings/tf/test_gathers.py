@@ -37,6 +37,12 @@ def ignoring(x, indices, updates):
     return [raw("GatherNd", x, indices, **policy), *scattered(x, indices, updates, **policy)]
 
 
+def by_rows(x, rows, updates):
+    """Only the kernel takes a vector of rows, so the graph builder must not see its shape."""
+    unshaped = tf.compat.v1.placeholder_with_default(rows, None)
+    return raw("ScatterNdNonAliasingAdd", x, unshaped, updates)
+
+
 def in_place(x, rows, values):
     ops = "InplaceUpdate", "InplaceAdd", "InplaceSub"
     return [raw(op, raw("DeepCopy", x), rows, values) for op in ops]
@@ -77,7 +83,7 @@ CASES = [
     TfCase(scattered, bf16[3, 2], given([[2], [0]]), bf16[2, 2]),
     TfCase(scattered, f32[3], i32[0, 1], f32[0], id="nothing"),
     TfCase(ignoring, f32[3, 2], given([[0, 2], [1, 1], [-1, 0], [3, 0]]), f32[4], grad=False),
-    TfCase("tf.TensorScatterUpdate", f32[3], given([2]), f32[()], grad=False),
+    TfCase(by_rows, f32[3, 2], given([2]), f32[1, 2], grad=False),
     TfCase("tf.TensorScatterUpdate", f32[3], given([[3]]), f32[1], fails="out of range"),
     TfCase(in_place, f32[B, 3], i32[4].within(-5, 5), f32[4, 3]),
     TfCase("tf.ReverseSequence", f32[4, 2, B], i64[B].within(0, 4), seq_dim=0, batch_dim=2),

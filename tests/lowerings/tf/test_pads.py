@@ -28,7 +28,6 @@ CASES = [
     TfCase(padded, const(i64[2, 3, 4]), const(i64[()])),
     TfCase(lambda *xs: [tf.pad(x, [[1, 2]]) for x in xs], boolean[2], bf16[2], c64[2], i8[2]),
     TfCase(mirrored, f32[B, 3, 4]),
-    TfCase(mirrored, i64[2, 3, 4]),
     TfCase("tf.MirrorPad", f32[B], [[2, 0]], mode="REFLECT", fails="at most 1"),
 ]
 

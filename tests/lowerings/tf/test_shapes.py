@@ -101,7 +101,7 @@ def unshaped(op, *operands, **attributes):
 CASES = [
     TfCase(sizes, f32[B, 3], f32[()]),
     TfCase(rearranged, f32[B, 1, 3]),
-    TfCase(rearranged, c64[2, 1, 3]),
+    TfCase("tf.ConjugateTranspose", c64[2, 3], [1, 0]),
     TfCase(rearranged, const(i32[2, 1, 3])),
     TfCase(of_each_type, *(type[2, 3] for type in (boolean, bf16, f16, f64, i8, u16, i64, u64))),
     TfCase(shape_arithmetic, f32[B, 3, 4]),

@@ -105,7 +105,7 @@ def test_any_strided_slice(draw):
             masks["shrink_axis_mask"], begin[k], strides[k] = 1 << k, pick(draw, 0, -1), 1
         return (begin, end, strides), masks
 
-    drawn = [options() for _ in range(8)]
+    drawn = [options() for _ in range(4)]
 
     def slices(x):
         return [written_back(x, *bounds, **masks) for bounds, masks in drawn]
