@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from lowerings.context import Target
 from lowerings.resize import Axis, pick, spread, stored
@@ -21,9 +20,9 @@ _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
 
 
 class Filter(NamedTuple):
-    """[outputs, taps] of inputs and of their weights. No `index` means a tap for every input."""
+    """[outputs, taps] of positions and their weights. No `inputs` means a tap for every input."""
 
-    index: Array | None
+    inputs: Array | None
     weight: Array
 
 
@@ -103,7 +102,7 @@ def _along(x: Array, filter: Filter, axis: int, target: Target) -> Array:
             return jnp.moveaxis(y, 0, axis)
 
         finite = jnp.isfinite(x)
-        spoilt = product((~finite).astype(x.dtype), abs(lax.stop_gradient(weight))) > 0
+        spoilt = product((~finite).astype(x.dtype), jnp.abs(weight)) > 0
         return jnp.where(spoilt, np.nan, product(jnp.where(finite, x, 0), weight))
     if index.shape[1] > MAX_UNROLLED_TAPS:
         return jnp.sum(pick(x, index, axis) * weight[(..., *[None] * (3 - axis))], axis + 1)

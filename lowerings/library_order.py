@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from lowerings import heap
-from lowerings.heap import Items, read, write
+from lowerings.heap import Items, read
 from lowerings.ordering import true_first
 from lowerings.types import Array
 
@@ -61,7 +61,7 @@ def _partition(keys: Array, start: Array, end: Array) -> tuple[Array, Array]:
     a, b, c = (read(keys, position) for position in (i, j, k))
     rising = jnp.where(b < c, j, jnp.where(a < c, k, i))
     median = jnp.where(a < b, rising, jnp.where(a < c, i, jnp.where(b < c, k, j)))
-    moves = write(write(place, median, start), start, median)
+    moves = place.at[median].set(start).at[start].set(median)
     keys, pivot, inside = keys[moves], read(keys, median), (place > start) & (place < end)
 
     lefts, left_count = true_first(inside & (keys >= pivot))

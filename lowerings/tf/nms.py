@@ -18,11 +18,12 @@ from lowerings.library_order import queue_ranks, sort_order
 from lowerings.ordering import LAST, sort_key
 from lowerings.registry import rule
 from lowerings.slicing import at_most
+from lowerings.stepwise import fixed
 from lowerings.suppression import Overlaps, among, corners, greedy
 from lowerings.types import Array, Padded, Static
 
 _HARD = np.zeros((), np.float32)
-_VACANT = np.float32(-1)
+_VACANT = np.array(-1, np.float32)
 """The score, and the class, of a slot that CombinedNonMaxSuppression has not filled."""
 
 
@@ -53,9 +54,10 @@ def non_max_suppression_v4(
     pad_to_max_output_size: bool = False,
 ) -> list[Array | Padded]:
     operands = boxes, scores, size, iou, floor, _HARD
-    return non_max_suppression_v5(
+    indices, _, count = non_max_suppression_v5(
         *operands, ctx=ctx, pad_to_max_output_size=pad_to_max_output_size
-    )[::2]
+    )
+    return [indices, count]
 
 
 @rule("tf.NonMaxSuppressionV5")
@@ -75,15 +77,9 @@ def non_max_suppression_v5(
         raise Unsupported("the boxes must be [n, 4] and the scores [n].")
     ctx.require((iou >= 0) & (iou <= 1), "iou_threshold must be from 0 to 1.")
     ctx.require(sigma >= 0, "soft_nms_sigma must not be negative.")
-    overlaps, limit = among(corners(boxes.astype(np.float32))), _limit(size, scores)
-    iou, floor = iou.astype(scores.dtype), floor.astype(scores.dtype)
-    if limit == 0 or (isinstance(sigma, np.ndarray) and sigma == 0):
-        indices, count = _hard(overlaps, scores, iou, floor, limit)
-        chosen = jnp.where(lax.iota(np.int32, limit) < count, jnp.asarray(scores)[indices], 0)
-    else:
-        indices, chosen, count = _soft(
-            overlaps, *lax.stop_gradient((scores, iou, floor, sigma)), limit
-        )
+    limit, is_hard = _limit(size, scores), isinstance(sigma, np.ndarray) and sigma == 0
+    slots = (np if isinstance(limit, int) else jnp).zeros(limit, np.int32)
+    indices, chosen, count = _select(boxes, scores, iou, floor, None if is_hard else sigma, slots)
     if pad_to_max_output_size:
         return [*(jnp.pad(y, (0, size.item() - limit)) for y in (indices, chosen)), count]
     return [Padded(indices, count), Padded(chosen, count), count]
@@ -150,6 +146,21 @@ def _keys(scores: Array, floor: Array) -> Array:
     return jnp.where(scores > floor, sort_key(scores), LAST)
 
 
+@jax.jit
+def _select(
+    boxes: Array, scores: Array, iou: Array, floor: Array, sigma: Array | None, slots: Array
+) -> tuple[Array, Array, Array]:
+    """Detectors have one of these for each class, which can all share a trace and a compilation."""
+    overlaps, limit = among(corners(boxes.astype(np.float32))), slots.shape[0]
+    iou, floor = iou.astype(scores.dtype), floor.astype(scores.dtype)
+    if limit == 0:
+        return slots, jnp.zeros(0, scores.dtype), jnp.int32(0)
+    if sigma is not None:
+        return _soft(overlaps, fixed(scores), iou, floor, fixed(sigma), limit)
+    indices, count = _hard(overlaps, scores, iou, floor, limit)
+    return indices, jnp.where(lax.iota(np.int32, limit) < count, scores[indices], 0), count
+
+
 def _hard(
     overlaps: Overlaps, scores: Array, threshold: Array, floor: Array, limit: int
 ) -> tuple[Array, Array]:
@@ -168,14 +179,14 @@ def _soft(
         indices, chosen, count, current, keys = state
         index = jnp.min(jnp.where(keys == jnp.max(keys), place, place[-1]))
         indices, chosen = write(indices, count, index), write(chosen, count, read(current, index))
-        shared = overlaps(np.int32(0), index)
+        shared = overlaps(jnp.int32(0), index)
         current *= jnp.exp((rate * shared * shared).astype(scores.dtype))
         dropped = (keys == LAST) | (place == index) | (sigma == 0) & (shared > iou)
         keys = jnp.where(dropped, LAST, _keys(jnp.minimum(current, scores), floor))
         return indices, chosen, count + 1, current, keys
 
     slots = jnp.zeros(limit, np.int32), jnp.zeros(limit, scores.dtype)
-    start = *slots, np.int32(0), jnp.asarray(scores), _keys(scores, floor)
+    start = *slots, jnp.int32(0), jnp.asarray(scores), _keys(scores, floor)
     return lax.while_loop(lambda s: (s[2] < limit) & (jnp.max(s[4]) > LAST), step, start)[:3]
 
 

@@ -61,9 +61,7 @@ def quantize_v2(
         )
         low, high = over(first, scale), over(last, scale)
         place = clip(x, low, high) * scale
-        codes = (
-            array_module(place).rint(place) if round_mode == "HALF_TO_EVEN" else round_away(place)
-        )
+        codes = place.round() if round_mode == "HALF_TO_EVEN" else round_away(place)
     else:
         scale = over(steps, (high - low).astype(steps.dtype)).astype(np.float32)
         if mode == "MIN_FIRST":

@@ -37,7 +37,7 @@ def resize_bilinear(
     half_pixel_centers: bool = False,
 ) -> Array:
     axes = image_axes(x, size, align_corners, half_pixel_centers)
-    return _bilinear(x.astype(np.float32), *axes, target=ctx.target)
+    return _bilinear(x.astype(np.float32), axes, ctx.target)
 
 
 @rule("tf.ResizeBicubic")
@@ -131,7 +131,7 @@ def fused_resize_and_pad_conv_2d(
     padding: Padding,
 ) -> Array:
     """TensorFlow's kernel can give every small image of a batch the first one's result."""
-    y = _bilinear(x, *image_axes(x, size, resize_align_corners), target=ctx.target)
+    y = _bilinear(x, image_axes(x, size, resize_align_corners), ctx.target)
     y = jnp.pad(y, paddings.tolist(), mode.lower())
     window = Window.over(y.shape, w.shape[:2], strides[1:3], padding)
     return convolve(y, w, window, ctx.target, lambda sums: sums.astype(x.dtype))
@@ -145,8 +145,9 @@ def image_axes(
     return resize.checked_axes(x, size, 1, align_corners, half_pixel_centers)
 
 
-def _bilinear(x: Array, rows: Axis, columns: Axis, target: Target) -> Array:
+def _bilinear(x: Array, axes: Sequence[Axis], target: Target) -> Array:
     """Bit for bit, since a cast or a quantizer often comes next."""
+    rows, columns = axes
 
     def blend(x: Array, axis: Axis, k: int) -> Array:
         low, high, weight = axis.taps()

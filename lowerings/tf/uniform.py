@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX, Multiplier
 from lowerings.registry import rule
@@ -24,13 +21,12 @@ def uniform_quantize(
     scales: Array,
     zero_points: Array,
     *,
-    ctx: Context,
     out: TensorType,
     quantization_axis: int = -1,
     quantization_min_val: int,
     quantization_max_val: int,
 ) -> Array:
-    scales, zero_points = parameters(ctx, x, quantization_axis, scales, zero_points)
+    scales, zero_points = along(x, quantization_axis, scales, zero_points)
     codes = to_codes(x, over(1, scales), zero_points, quantization_min_val, quantization_max_val)
     return codes.astype(out.dtype)
 
@@ -41,12 +37,11 @@ def uniform_dequantize(
     scales: Array,
     zero_points: Array,
     *,
-    ctx: Context,
     quantization_axis: int = -1,
     quantization_min_val: int,
     quantization_max_val: int,
 ) -> Array:
-    scales, zero_points = parameters(ctx, codes, quantization_axis, scales, zero_points)
+    scales, zero_points = along(codes, quantization_axis, scales, zero_points)
     return (codes.astype(np.int32) - zero_points).astype(np.float32) * scales
 
 
@@ -58,7 +53,6 @@ def uniform_requantize(
     output_scales: Static,
     output_zero_points: Array,
     *,
-    ctx: Context,
     out: TensorType,
     input_quantization_axis: int = -1,
     input_quantization_min_val: int,
@@ -67,8 +61,8 @@ def uniform_requantize(
     output_quantization_min_val: int,
     output_quantization_max_val: int,
 ) -> Array:
-    old, old_zero = parameters(ctx, codes, input_quantization_axis, scales, zero_points)
-    new, zero = parameters(ctx, codes, output_quantization_axis, output_scales, output_zero_points)
+    old, old_zero = along(codes, input_quantization_axis, scales, zero_points)
+    new, zero = along(codes, output_quantization_axis, output_scales, output_zero_points)
     y = rescale(codes.astype(np.int32) - old_zero, old, new) + zero
     return clip(y, output_quantization_min_val, output_quantization_max_val).astype(out.dtype)
 
@@ -84,7 +78,6 @@ def uniform_quantized_add(
     scales: Static,
     zero_points: Array,
     *,
-    ctx: Context,
     lhs_quantization_axis: int = -1,
     lhs_quantization_min_val: int,
     lhs_quantization_max_val: int,
@@ -96,10 +89,10 @@ def uniform_quantized_add(
     output_quantization_max_val: int,
 ) -> Array:
     """Each operand is rounded to the result's scale before the sum."""
-    x_scale, x_zero = parameters(ctx, x, lhs_quantization_axis, x_scales, x_zero_points)
-    y_scale, y_zero = parameters(ctx, y, rhs_quantization_axis, y_scales, y_zero_points)
+    x_scale, x_zero = along(x, lhs_quantization_axis, x_scales, x_zero_points)
+    y_scale, y_zero = along(y, rhs_quantization_axis, y_scales, y_zero_points)
     whole = array_module(x, y).broadcast_arrays(x, y)[0]
-    scale, zero = parameters(ctx, whole, output_quantization_axis, scales, zero_points)
+    scale, zero = along(whole, output_quantization_axis, scales, zero_points)
     total = rescale(x - x_zero, x_scale, scale) + rescale(y - y_zero, y_scale, scale) + zero
     return clip(total, output_quantization_min_val, output_quantization_max_val)
 
@@ -120,12 +113,6 @@ def uniform_quantized_clip_by_value(
     return xp.minimum(xp.maximum(codes, low), high)
 
 
-def parameters(ctx: Context, x: Array, axis: int, scales: Array, zero_points: Array) -> list[Any]:
-    """Scales and zero points that broadcast against x."""
-    ctx.require(scales > 0, "the scales must be positive.")
-    return along(x, axis, scales, zero_points)
-
-
 @quietly
 def to_codes(x: Array, inverse: Array, zero_point: Array, low: int, high: int) -> Array:
     """As int32. What is beyond that type saturates, where TensorFlow's result is undefined."""
@@ -136,9 +123,9 @@ def to_codes(x: Array, inverse: Array, zero_point: Array, low: int, high: int) -
 
 
 @quietly
-def rescale(x: Array, old: np.ndarray, new: np.ndarray) -> Array:
+def rescale(x: Array, old: Array, new: Array) -> Array:
     """x * old / new in fixed point, rounded once and saturated to int32."""
-    ratio = old.astype(np.float64) / new
+    ratio = np.asarray(old, np.float64) / np.asarray(new)
     if not np.all(np.isfinite(ratio) & (ratio > 0)):
         raise Unsupported("the scales must be positive and finite.")
     if np.all(ratio == 1) and ratio.ndim == 0:

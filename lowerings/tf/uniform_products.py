@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
@@ -16,7 +17,8 @@ from lowerings.integer_product import integer_convolution, integer_matmul
 from lowerings.messages import declare, parse
 from lowerings.registry import rule
 from lowerings.stepwise import clip, fixed, over, step
-from lowerings.tf.uniform import parameters, rescale, to_codes
+from lowerings.tf.quantize import along
+from lowerings.tf.uniform import rescale, to_codes
 from lowerings.types import Array, Static
 from lowerings.window import Window
 
@@ -60,21 +62,23 @@ class Product(NamedTuple):
         grouped = values.reshape(self.batch_groups, -1, *values.shape[1:]).swapaxes(0, -1)[0]
         return jnp.repeat(grouped, self.w.shape[-1] // self.batch_groups, -1)
 
-    def quantized(self, ctx: Context, operands: Sequence[Any], low: int, high: int) -> Array:
-        x_scale, x_zero = parameters(ctx, self.x, -1, *operands[0:2])
-        w_scale, w_zero = self._by_channel(ctx, *operands[2:4])
-        scale, zero = self._by_channel(ctx, *operands[4:6])
-        y = rescale(self.centered(self.x, x_zero, w_zero), np.float64(x_scale) * w_scale, scale)
-        return jnp.transpose(clip(y + zero, low, high), np.argsort(self.order))
+    def quantized(self, operands: Sequence[Any], low: int, high: int) -> Array:
+        x_scale, x_zero = along(self.x, -1, *operands[0:2])
+        w_scale, w_zero = self._by_channel(*operands[2:4])
+        scale, zero = self._by_channel(*operands[4:6])
+        y = rescale(
+            self.centered(self.x, x_zero, w_zero), x_scale.astype(np.float64) * w_scale, scale
+        )
+        return jnp.transpose(clip(y + zero, low, high), np.argsort(self.order).tolist())
 
-    def hybrid(self, ctx: Context, w_scales: np.ndarray, w_zero_points: np.ndarray) -> Array:
-        w_scale, w_zero = self._by_channel(ctx, w_scales, w_zero_points)
+    def hybrid(self, w_scales: np.ndarray, w_zero_points: np.ndarray) -> Array:
+        w_scale, w_zero = self._by_channel(w_scales, w_zero_points)
         codes, scale, zero = _quantize_samples(fixed(jnp.asarray(self.x)))
         y = step(self.centered(codes, zero, w_zero).astype(np.float32) * self.spread(scale))
-        return jnp.transpose(y * w_scale, np.argsort(self.order))
+        return jnp.transpose(y * w_scale, np.argsort(self.order).tolist())
 
-    def _by_channel(self, ctx: Context, scales: Array, zero_points: Array) -> list[Any]:
-        return parameters(ctx, self.w, self.w.ndim - 1 if scales.ndim else -1, scales, zero_points)
+    def _by_channel(self, scales: Array, zero_points: Array) -> list[Any]:
+        return along(self.w, self.w.ndim - 1 if scales.ndim else -1, scales, zero_points)
 
 
 @rule("tf.UniformQuantizedDot")
@@ -94,7 +98,7 @@ def uniform_quantized_dot(
     output_quantization_max_val: int,
 ) -> Array:
     bounds = output_quantization_min_val, output_quantization_max_val
-    return _dot(x, w, ctx.target).quantized(ctx, scales_and_zero_points, *bounds)
+    return _dot(x, w, ctx.target).quantized(scales_and_zero_points, *bounds)
 
 
 @rule("tf.UniformQuantizedDotHybrid")
@@ -109,7 +113,7 @@ def uniform_quantized_dot_hybrid(
     rhs_quantization_min_val: int,
     rhs_quantization_max_val: int,
 ) -> Array:
-    return _dot(x, w, ctx.target).hybrid(ctx, scales, zero_points)
+    return _dot(x, w, ctx.target).hybrid(scales, zero_points)
 
 
 @rule("tf.UniformQuantizedConvolution")
@@ -139,7 +143,7 @@ def uniform_quantized_convolution(
     geometry = window_strides, padding, explicit_padding, lhs_dilation, rhs_dilation
     product = _convolution(x, w, ctx.target, dimension_numbers, batch_group_count, geometry)
     bounds = output_quantization_min_val, output_quantization_max_val
-    return product.quantized(ctx, scales_and_zero_points, *bounds)
+    return product.quantized(scales_and_zero_points, *bounds)
 
 
 @rule("tf.UniformQuantizedConvolutionHybrid")
@@ -164,13 +168,14 @@ def uniform_quantized_convolution_hybrid(
 ) -> Array:
     geometry = window_strides, padding, explicit_padding, lhs_dilation, rhs_dilation
     product = _convolution(x, w, ctx.target, dimension_numbers, batch_group_count, geometry)
-    return product.hybrid(ctx, scales, zero_points)
+    return product.hybrid(scales, zero_points)
 
 
 def _dot(x: Array, w: Array, target: Target) -> Product:
     if (x.ndim, w.ndim) != (2, 2):
         raise Unsupported(f"it takes two matrices, but has {x.shape} and {w.shape}.")
-    return Product(x, w, lambda *terms: integer_matmul(*terms, None, target, _unscaled), (0, 1))
+    sums = partial(integer_matmul, bias=None, target=target, requantize=_unscaled)
+    return Product(x, w, sums, (0, 1))
 
 
 def _convolution(
@@ -191,9 +196,9 @@ def _convolution(
     if groups > 1 and x.shape[-1] != w.shape[-2]:
         raise Unsupported("batch groups and feature groups cannot be used together.")
 
-    def sums(x: Array, *terms: Any) -> Array:
+    def sums(x: Array, x_zero: int, w: Array, w_zero: int) -> Array:
         x = jnp.concatenate(jnp.split(x, groups), -1) if groups > 1 else x
-        return integer_convolution(x, terms[0], terms[1], terms[2], None, window, target, _unscaled)
+        return integer_convolution(x, x_zero, w, w_zero, None, window, target, _unscaled)
 
     return Product(x, w, sums, order, groups)
 

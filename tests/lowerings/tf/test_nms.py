@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import B, Dynamic, const, f16, f32, given, pick, verify, verify_run
+from tests.harness import B, Dynamic, f16, f32, given, pick, verify, verify_run
 from tests.harness.tensorflow import TfCase, raw
 
 N = Dynamic(30)
@@ -34,7 +34,7 @@ def combined(boxes, scores, sizes=(3, 8), floor=0.0, **options):
 
 CASES = [
     TfCase("tf.NonMaxSuppressionV3", BOXES, SCORES, 9, f32[()].within(0, 0.5), 0.1),
-    TfCase(hard, const(EDGES), const([1, 1, 1, 2, np.nan, -np.inf]), 0.5),
+    TfCase(hard, EDGES, given([1, 1, 1, 2, np.nan, -np.inf]), 0.5, grad=False),
     TfCase("tf.NonMaxSuppressionV2", f32[0, 4], f32[0], 2, given(1.5), fails="from 0 to 1"),
     TfCase(hard, f32[0, 4], f32[0], 0.5),
     TfCase(soft, BOXES, SCORES, given(0.3)),

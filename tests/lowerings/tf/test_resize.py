@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lowerings.filters import KERNELS
-from tests.harness import B, bf16, const, f32, f64, given, pick, u8, verify, verify_run
+from tests.harness import B, bf16, f32, f64, given, pick, u8, verify, verify_run
 from tests.harness.tensorflow import TfCase, raw, tf
 from tests.harness.tensors import Dynamic
 
@@ -79,7 +79,7 @@ CASES = [
     TfCase(types, *(type[1, 3, 3, 1] for type in (u8, bf16, f64))),
     TfCase(filtered, f32[B, 40, 4, 3], [2, 9]),
     TfCase(any_size, ANY_SIZE),
-    TfCase(windowed, const(f32[1, 14, 4, 1]), [0.4, 1.7], [0.8, -0.3]),
+    TfCase(windowed, u8[1, 14, 4, 1], [0.4, 1.7], [0.8, -0.3]),
     TfCase(windowed, f32[B, 9, 4, 2], given([0.6, 2]), f32[2], kernels=["box"], antialias=False),
     TfCase(one_nan, WITH_NAN, given([0.5, 0.7]), grad=False),
     TfCase(gradients, f32[B, 7, 2, 2], f32[B, 3, 5, 2]),

@@ -65,12 +65,10 @@ CASES = [
     TfCase(conversions, f32[B, 4, 30], given(CHANNELS[0]), given(CHANNELS[1]), exact=True),
     TfCase(conversions, const(f32[2, 4, 30]), *CHANNELS, exact=True),
     TfCase("tf.UniformQuantize", given([0.5, 1.5, 2.5, -0.5]), 1.0, 1, Tout=tf.qint8, **bounds("")),
-    TfCase(
-        "tf.UniformQuantize", f32[2], given(0.0), 1, fails="positive", Tout=tf.qint8, **bounds("")
-    ),
+    TfCase(products, f32[1, 2], i8[2, 2], weights=(-1.0, 0), fails="positive"),
     TfCase(sums, i32[B, 4], i32[4]),
     TfCase(products, f32[B, 9], i8[9, 4], weights=CHANNELS, axis=1, exact=True),
-    TfCase(products, const([[0.0, 0], [1, 2], [-1, -3]]), const(i8[2, 3]), exact=True),
+    TfCase(products, given([[0.0, 0], [1, 2], [-1, -3]]), const(i8[2, 3]), exact=True),
     convolution(
         f32[B, 5, 6, 2],
         const(i8[3, 2, 2, 4]),
