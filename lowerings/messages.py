@@ -35,7 +35,7 @@ def declare(
 
 
 def parse(message: Any, attribute: bytes | str) -> Any:
-    """The instance of a class that an attribute holds. Readers give it as text if it is UTF-8."""
+    """The instance of a class that an attribute holds."""
     try:
         return message.FromString(attribute.encode() if isinstance(attribute, str) else attribute)
     except DecodeError:

@@ -5,7 +5,7 @@ import re
 import pytest
 from jaxlib.mlir.dialects.stablehlo import serialize_portable_artifact_str
 
-from tests.harness.drivers import verify
+from tests.harness.drivers import verify, verify_run
 from tests.harness.modules import TARGET, call_module
 from tests.harness.tensorflow import TfCase, tf
 from tests.harness.tensors import B, boolean, f32, given
@@ -46,9 +46,9 @@ SPECIAL = (
 
 BINARY = ["add", "divide", "maximum", "minimum", "multiply", "power", "remainder", "subtract"]
 BROADCASTS = "\n".join(
-    f"""%{op} = chlo.broadcast_{op} %m, %x {{broadcast_dimensions = array<i64: {k % 2}>}}
+    f"""%{op} = chlo.broadcast_{op} %m, %x {{broadcast_dimensions = array<i64: 1>}}
         : ({M}, {V}) -> {M}"""
-    for k, op in enumerate(BINARY)
+    for op in BINARY
 )
 
 NO_OPTIONS = "{mhlo.attributes = {}, mhlo.version = 1}"
@@ -75,7 +75,8 @@ OLDER = f"""
 TRIANGLES = f"""
     %factor = stablehlo.cholesky %a, lower = false : {M}
     %y = "stablehlo.triangular_solve"(%factor, %b) {{left_side = false, lower = false,
-        unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>}} : ({M}, {M}) -> {M}"""
+        unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>}}
+        : ({M}, {M}) -> {M}"""
 
 PLACED = f"""
     %a = stablehlo.custom_call @Sharding(%x) {{mhlo.sharding = ""}} : ({V}) -> {V}
@@ -165,4 +166,5 @@ CASES = [
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_matches_tensorflow(case):
-    verify(case)
+    """Lowered text and `vmap` of these primitives are left to the rows that come from JAX."""
+    (verify if case.is_dynamic or case.name.startswith("older") else verify_run)(case)

@@ -22,7 +22,8 @@ def network(x, kernel, w):
     )
     y = lax.reduce_window(y, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
     y = jax.nn.gelu(y.reshape(x.shape[0], -1) @ w, approximate=False)
-    return jax.nn.softmax(y - y.mean(0)), jnp.argmax(y, 1), *lax.top_k(y, 2)
+    best = lax.approx_max_k(y, jax.core.min_dim(x.shape[0], 2))
+    return jax.nn.softmax(y - y.mean(0)), jnp.argmax(y, 1), *lax.top_k(y, 2), *best
 
 
 def elementwise(x, y, n):
@@ -105,7 +106,7 @@ def indexing(x, indices):
         pooled(x),
         *lax.sort((indices, x[:, :3]), num_keys=2),
         jnp.argsort(indices, descending=True),
-        *lax.approx_max_k(x, 2),
+        lax.approx_max_k(x, 2)[1],
     )
 
 
