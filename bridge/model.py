@@ -174,7 +174,7 @@ class Model:
 
     def step(self, state: State, *inputs: Any) -> tuple[State, Any]:
         """(new state, outputs), as `jax.lax.scan` wants them."""
-        if set(state) != set(self._store.initial):
+        if not set(state) >= set(self._store.initial):
             raise InvalidInput(f"the state must hold {quote_all(self._store.initial)}.")
         with jax.enable_x64(True):
             return self._step(state, specs.positional(self.inputs, inputs))
@@ -204,7 +204,7 @@ class Model:
         program = self.program.in_form(devices.default_form())
 
         def step(state: State, arguments: Sequence[Any]) -> tuple[State, Any]:
-            traced = program(arguments, state)
+            traced = program.without_retry(arguments, state)
             outputs = jax.tree.map(jnp.asarray, tuple(traced.outputs))
             return traced.effects.variables, outputs[0] if len(outputs) == 1 else outputs
 

@@ -56,4 +56,6 @@ class Parameters:
 
         replaced = {v: x for name, x in params.items() for v in self.constants.get(name, ())}
         program = replace(self.program, frozen=updated(self.program.frozen), replaced=replaced)
-        return jax.tree.map(jnp.asarray, program(arguments, updated(self.state)).outputs)
+        return jax.tree.map(
+            jnp.asarray, program.without_retry(arguments, updated(self.state)).outputs
+        )

@@ -10,13 +10,14 @@ import jax
 import numpy as np
 
 from bridge.errors import RunFailed, UnsupportedModel
-from bridge.evaluator import Evaluator
+from bridge.evaluator import Evaluator, Problem, refusal
 from bridge.evaluator.walk import Environment, Observer
 from bridge.ir import Module, Node, Signature, Value
 from lowerings.context import Assumption, Context, Effects, Form, Target
 from lowerings.types import Array
 
 State = dict[str, Array]
+_REMEDY = "`run` and `map` can go on. To lower it, fix the indices with constants=, or gather."
 
 
 class AssumptionFailed(RunFailed):
@@ -76,6 +77,20 @@ class Program:
                 raise self.failure(ctx.checks[number - 1]) from None
             raise
         return Traced(outputs, ctx.effects, ctx.checks, evaluator.scopes)
+
+    def without_retry(self, arguments: Sequence[Any], state: State) -> Traced:
+        """For lowered text and JAX callers, which cannot start again if an assumption fails."""
+        traced = self(arguments, state)
+        problems = [
+            Problem(
+                place, f"Its size depends on the data, since it may be that {message}\n{_REMEDY}"
+            )
+            for place, message in traced.checks
+            if isinstance(message, Assumption)
+        ]
+        if problems:
+            raise refusal(self.module.name, problems)
+        return traced
 
     def interpret(
         self, arguments: Sequence[Any], state: State, observe: Observer | None = None

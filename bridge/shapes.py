@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -14,7 +15,10 @@ from bridge.text import quote, quote_all
 
 Shape = Sequence[int | str | None]
 """A size, the name of a symbolic size, or None for a symbolic size without a name."""
+Place = tuple[int, int]
+"""An input's position, and an axis."""
 T = TypeVar("T")
+MAX_TIES_TRIED = 12
 
 
 def checked(name: str, shape: Any) -> Shape:
@@ -37,7 +41,7 @@ def with_symbols(
     """Call `action` on abstract inputs whose dynamic dimensions are symbolic.
 
     A file does not say which dynamic dimensions are equal. If they cannot all be independent,
-    those on the same axis are tied, which the lowered text then asserts.
+    some are tied, which the lowered text then asserts.
     """
 
     if unranked := [spec.name for spec in specs if spec.shape is None]:
@@ -46,20 +50,41 @@ def with_symbols(
             f'shapes={{{quote(unranked[0])}: ("b", 3)}}, or --shape.'
         )
 
-    def abstract(tied: bool) -> list[Any]:
+    shapes = [named.get(spec.name, spec.shape or ()) for spec in specs]
+    open_ = [
+        (k, axis) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if n is None
+    ]
+
+    def abstract(symbols: Mapping[Place, str]) -> list[Any]:
         scope = jax.export.SymbolicScope()
         arguments = []
-        for k, spec in enumerate(specs):
-            stem = "dim" if tied else f"arg{k}_dim"
-            sizes = enumerate(named.get(spec.name, spec.shape or ()))
-            text = ",".join(f"{stem}{axis}" if size is None else str(size) for axis, size in sizes)
-            shape = jax.export.symbolic_shape(text, scope=scope)
-            arguments.append(jax.ShapeDtypeStruct(shape, spec.dtype))
+        for k, (spec, shape) in enumerate(zip(specs, shapes, strict=True)):
+            text = ",".join(symbols.get((k, axis), str(size)) for axis, size in enumerate(shape))
+            sizes = jax.export.symbolic_shape(text, scope=scope)
+            arguments.append(jax.ShapeDtypeStruct(sizes, spec.dtype))
         return arguments
 
-    try:
-        return action(abstract(tied=False))
-    except UnsupportedModel:
-        if sum(None in (spec.shape or ()) for spec in specs) < 2:
-            raise
-    return action(abstract(tied=True))
+    failures = []
+    for symbols in itertools.islice(_ties(open_), MAX_TIES_TRIED):
+        try:
+            return action(abstract(symbols))
+        except UnsupportedModel as error:
+            failures.append(error)
+    raise failures[:2][-1]
+
+
+def _ties(places: Sequence[Place]) -> Iterator[dict[Place, str]]:
+    """None; then by axis; then each other input's dimensions with those of the one with most."""
+    yield {(k, axis): f"arg{k}_dim{axis}" for k, axis in places}
+    inputs = [[*group] for _, group in itertools.groupby(places, lambda place: place[0])]
+    if len(inputs) < 2:
+        return
+    yield (by_axis := {(k, axis): f"dim{axis}" for k, axis in places})
+    widest = max(inputs, key=len)
+    names = tuple(by_axis[place] for place in widest)
+    choices = (
+        [names] if own is widest else itertools.permutations(names, len(own)) for own in inputs
+    )
+    for choice in itertools.product(*choices):
+        if (symbols := dict(zip(places, itertools.chain(*choice), strict=True))) != by_axis:
+            yield symbols

@@ -112,7 +112,10 @@ class Context:
         self.effects = self.effects._replace(variables={**self.effects.variables, ref.name: value})
 
     def assume(self, ok: Any, message: str) -> None:
-        """Unless all of `ok` holds, `run` and `map` start again with `target.assuming` off."""
+        """Unless all of `ok` holds, `run` and `map` start again with `target.assuming` off.
+
+        Lowering and JAX calls are refused, unless `ok` is known to hold.
+        """
         self.require(ok, Assumption(message))
 
     def require(self, ok: Any, message: str) -> None:

@@ -76,7 +76,7 @@ def front_end() -> Any:
 
     def features(wave: Any) -> Any:
         power = tf.abs(tf.signal.stft(wave, 200, 80, 256))
-        mel = tf.tensordot(power, tf.signal.linear_to_mel_weight_matrix(20, 129), 1)
+        mel = tf.tensordot(power, tf.signal.linear_to_mel_weight_matrix(16, 129), 1)
         return tf.signal.mfccs_from_log_mel_spectrograms(tf.math.log(mel + 1e-3))[..., :10]
 
     x = keras.Input((1600,))
@@ -92,8 +92,7 @@ MODELS: dict[str, Callable[[], Any]] = {
 }
 
 
-def export(name: str, folder: Path, forms: list[str]) -> dict[str, str]:
-    """Write the forms, and give the reason for each that TensorFlow cannot write."""
+def export(name: str, folder: Path, forms: list[str]) -> None:
     import keras
     import tensorflow as tf
 
@@ -105,28 +104,21 @@ def export(name: str, folder: Path, forms: list[str]) -> dict[str, str]:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0
     model(data, training=True)
-    # The converter takes a recurrent layer only with a fixed batch.
-    fixed = [tf.TensorSpec((1, *data.shape[1:]))] if name in ("LSTM", "GRU") else None
-    failures = {}
     with contextlib.redirect_stdout(io.StringIO()):
         model.export(folder / "saved")
-        if fixed:
-            model.export(folder / "fixed", input_signature=fixed)
-        for form in sorted({*forms} - {"saved"}):
-            converter = tf.lite.TFLiteConverter.from_saved_model(
-                str(folder / ("fixed" if fixed else "saved"))
-            )
-            if form == "int8":
-                converter.optimizations = [tf.lite.Optimize.DEFAULT]
-                converter.representative_dataset = lambda: ([x[None]] for x in data)
-            try:
-                (folder / form).write_bytes(converter.convert())
-            except Exception as error:
-                failures[form] = f"not converted: {type(error).__name__}"
-    return failures
+    # The converter takes loops and FFTs only with a fixed batch, and a loop's weights only frozen.
+    function = tf.function(model).get_concrete_function(tf.TensorSpec((1, *data.shape[1:])))
+    for form in sorted({*forms} - {"saved"}):
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+        if form == "int8":
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = lambda: ([x[None]] for x in data)
+        (folder / form).write_bytes(converter.convert())
 
 
 def verdict(path: Path) -> str:
+    if not path.exists():
+        return "not converted"
     try:
         report = bridge.check(path)
     except bridge.OracleFailed:
@@ -148,13 +140,13 @@ def main() -> int:
     cells = []
     for name in options.names or MODELS:
         with tempfile.TemporaryDirectory() as scratch:
-            folder, failures = (options.keep or Path(scratch)) / name, {}
+            folder = (options.keep or Path(scratch)) / name
             if not all((folder / form).exists() for form in options.forms):
                 folder.mkdir(parents=True, exist_ok=True)
                 # A fresh process for each, since the converter keeps memory and may abort.
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    failures = pool.submit(export, name, folder, options.forms).result()
-            row = [failures.get(form) or verdict(folder / form) for form in options.forms]
+                    pool.submit(export, name, folder, options.forms).exception()
+            row = [verdict(folder / form) for form in options.forms]
         print(f"| {name} | {' | '.join(row)} |", flush=True)
         cells += row
     return int(not all(cell in ("identical", "equivalent") for cell in cells))

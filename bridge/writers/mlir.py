@@ -11,12 +11,13 @@ import jax
 from jax.extend.mlir import deserialize_portable_artifact
 from jax.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir, passmanager
-from jaxlib.mlir.dialects import mhlo
+from jaxlib.mlir.dialects import mhlo, stablehlo
 
 from bridge.ir import Node
 from bridge.program import Program, State
 
-PIPELINES = {"stablehlo": "inline,cse", "mhlo": "inline,cse,stablehlo-legalize-to-hlo"}
+_PLAIN = "inline,func.func(chlo-legalize-to-stablehlo),cse"
+PIPELINES = {"stablehlo": _PLAIN, "mhlo": f"{_PLAIN},stablehlo-legalize-to-hlo"}
 _PLATFORMS = {"canonical": "cpu", "cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
 
 
@@ -29,7 +30,7 @@ def lower(program: Program, arguments: Sequence[Any], state: State, dialect: str
 
     def main(*flat: Any) -> tuple[Any, ...]:
         variables = dict(zip(state, flat[len(arguments) :], strict=True))
-        traced = program(flat[: len(arguments)], variables)
+        traced = program.without_retry(flat[: len(arguments)], variables)
         scopes.update(traced.scopes)
         parts = [jax.tree.leaves(output) for output in traced.outputs]
         sizes = [size for _, *rest in parts for size in rest]
@@ -51,6 +52,7 @@ def lower(program: Program, arguments: Sequence[Any], state: State, dialect: str
 @functools.cache
 def _register_passes() -> None:
     mhlo.register_mhlo_passes()
+    stablehlo.register_stablehlo_passes()
 
 
 def _name_locations(module: Any, scopes: Mapping[str, Node], arguments: Sequence[str]) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bridge
-from tests.harness import Graph, assert_matches, build, f32
+from tests.harness import B, Case, Dynamic, Graph, assert_matches, build, f32, verify
 from tests.harness.text import compile_text
 
 
@@ -42,3 +42,9 @@ def test_float_products_keep_full_precision_unless_asked():
     content = build(g.returns(g.op("tfl.fully_connected", f32[2, 3], f32[4, 3], None)))
     assert "HIGHEST" in bridge.load(content).lower()
     assert "HIGHEST" not in bridge.load(content, precision="fast").lower()
+
+
+def test_open_dimensions_are_tied_across_axes_if_they_must_be():
+    """A time-major sequence beside a state."""
+    steps = Dynamic(4)
+    verify(Case("tfl.add", f32[steps, B, 3], f32[B, 3]))

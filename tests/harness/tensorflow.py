@@ -124,24 +124,30 @@ class TfCase(Case):
             raise bridge.OracleFailed(error.message) from None
 
     def gradients(self, arrays, weights):
-        """Of the weighted sum of some outputs, by input position. Empty if TensorFlow has none."""
+        """Of the weighted sum of some outputs, by input position.
+
+        Outputs for which TensorFlow has no gradient are taken out of `weights`.
+        """
         graph, xs, ys = self._answering
         moved = {k: x for k, x in enumerate(xs) if x.dtype in (tf.float32, tf.float64)}
+
+        def slopes(outputs):
+            given = [ys[k] for k in outputs], [*moved.values()], [weights[k] for k in outputs]
+            try:
+                pairs = zip(moved, tf.gradients(*given), strict=True)
+                found = {k: tf.convert_to_tensor(g) for k, g in pairs if g is not None}
+                return session.run(found, dict(zip(xs, arrays, strict=True)))
+            except (LookupError, NotImplementedError, tf.errors.UnimplementedError):
+                return None
+
         if not (moved and weights):
             return {}
         with _mode(self.tf1), _session(graph) as session:
-            try:
-                slopes = tf.gradients(
-                    [ys[k] for k in weights], [*moved.values()], [*weights.values()]
-                )
-                found = {
-                    k: tf.convert_to_tensor(g)
-                    for k, g in zip(moved, slopes, strict=True)
-                    if g is not None
-                }
-                return session.run(found, dict(zip(xs, arrays, strict=True)))
-            except (LookupError, NotImplementedError, tf.errors.UnimplementedError):
-                return {}
+            if (found := slopes(weights)) is not None or len(weights) == 1:
+                return found
+            for k in [k for k in weights if slopes([k]) is None]:
+                del weights[k]
+            return weights and slopes(weights)
 
     @functools.cached_property
     def _answering(self):

@@ -9,7 +9,7 @@ from jaxlib.mlir import ir
 
 def compile_text(text, arguments=None):
     """A function of arrays. With `arguments`, symbolic dimensions are first refined to theirs."""
-    assert "callback" not in text
+    assert "callback" not in text and " = chlo." not in text
     if arguments is not None:
         text = _refined(text, arguments)
     client = backend.get_backend("cpu")

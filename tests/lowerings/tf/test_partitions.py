@@ -38,7 +38,9 @@ CASES = [
     TfCase("tf.DynamicPartition", f32[2], given([0, 2]), num_partitions=2, fails="not in"),
     TfCase(stitched, f32[1, 2, 3], f32[3]),
     TfCase(kept_dimensions, f32[B, 3, 4]),
-    TfCase("tf.DynamicStitch", [given([2, 0]), given([1, 0])], [i32[2, 3], i32[2, 3]]),
+    TfCase(
+        "tf.DynamicStitch", [given([2, 0]), given([1, 0])], [i32[2, 3], i32[2, 3]], run_only=True
+    ),
     TfCase("tf.DynamicStitch", [given([0, -1])], [f32[2]], fails="negative"),
     TfCase(there_and_back, f32[5], i32[5].within(0, 1), run_only=True),
 ]
