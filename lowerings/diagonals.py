@@ -9,7 +9,8 @@ import numpy as np
 from jax.core import min_dim
 
 from lowerings import padding
-from lowerings.slicing import library, number
+from lowerings.host import library
+from lowerings.slicing import number
 from lowerings.types import Array
 
 

@@ -12,11 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
+from lowerings.host import MAX_HOST_GROWTH
 from lowerings.types import Array, is_float
 
 Function: TypeAlias = Callable[..., Array]
-
-_MOST_HOST_GROWTH = 1 << 16
 
 
 def namespace(*operands: Array) -> Any:
@@ -27,7 +26,7 @@ def namespace(*operands: Array) -> Any:
     if not all(isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" for x in operands):
         return jnp
     size = math.prod(np.broadcast_shapes(*(x.shape for x in operands)))
-    return np if size <= sum(x.size for x in operands) + _MOST_HOST_GROWTH else jnp
+    return np if size <= sum(x.size for x in operands) + MAX_HOST_GROWTH else jnp
 
 
 def differentiated(*tangents: Function | None) -> Callable[[Function], Function]:

@@ -42,6 +42,11 @@ def rounded(x: Array) -> Array:
     return x + 0 if isinstance(x, np.ndarray | np.generic) else jnp.where(x == 0, 0, x)
 
 
+def unfused(product: Array) -> Array:
+    """As `rounded`, for float32 whose -0 must keep its sign."""
+    return jnp.where(jnp.isnan(product), np.float32(np.nan), product)
+
+
 def clamp(x: Array, low: Any, high: Any) -> Array:
     """min(max(x, low), high), in x's type."""
     low, high = np.asarray(low, x.dtype), np.asarray(high, x.dtype)

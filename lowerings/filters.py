@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Target
+from lowerings.host import library
 from lowerings.resize import Axis, pick, spread, stored
-from lowerings.stepwise import array_module, clip, over, quietly, step
+from lowerings.stepwise import clip, over, quietly, step
 from lowerings.types import Array
 
 MAX_UNROLLED_TAPS = 16
@@ -60,7 +61,7 @@ def area(axis: Axis) -> Filter:
 def windowed(old: Any, new: Any, scale: Any, shift: Any, kernel: str, antialias: bool) -> Filter:
     """The output is the input scaled and then shifted, and 0 beyond it."""
     radius, function = KERNELS[kernel]
-    xp, inverse = array_module(old, new, scale, shift), over(1, scale)
+    xp, inverse = library(old, new, scale, shift), over(1, scale)
     stretch = xp.maximum(inverse, 1) if antialias else np.float32(1)
     centre = step((xp.arange(new, dtype=np.float32)[:, None] + 0.5) * inverse)
     centre = step(centre - step(inverse * shift))
@@ -77,7 +78,7 @@ def windowed(old: Any, new: Any, scale: Any, shift: Any, kernel: str, antialias:
 
 def _band(old: Any, first: Any, last: Any, weigh: Callable[..., Any], most: int | None) -> Filter:
     """The inputs from `first` to `last`, of which there are at `most` so many, if that is known."""
-    xp = array_module(old, first, last)
+    xp = library(old, first, last)
     end = xp.asarray(old, np.int32) - 1
     first, last = (clip(bound.astype(np.int32), 0, end) for bound in (first, last))
     if xp is np:
@@ -90,7 +91,7 @@ def _band(old: Any, first: Any, last: Any, weigh: Callable[..., Any], most: int 
 @quietly
 def _normalized(weight: Any) -> Array:
     total = weight.sum(1, keepdims=True)
-    return weight * array_module(total).where(abs(total) >= _LEAST_TOTAL, 1 / total, 0)
+    return weight * library(total).where(abs(total) >= _LEAST_TOTAL, 1 / total, 0)
 
 
 def _along(x: Array, filter: Filter, axis: int, target: Target) -> Array:
@@ -113,24 +114,24 @@ def _along(x: Array, filter: Filter, axis: int, target: Target) -> Array:
 
 def _cubic(x: Any, a: float) -> Array:
     near, far = ((a + 2) * x - (a + 3)) * x * x + 1, a * (x - 1) * (x - 2) * (x - 2)
-    return array_module(x).where(x < 1, near, far * (x < 2))
+    return library(x).where(x < 1, near, far * (x < 2))
 
 
 def _mitchell(x: Any) -> Array:
     near, far = (7 / 6 * x - 2) * x * x + 8 / 9, (8 - 7 * x) * (x - 2) * (x - 2) / 18
-    return array_module(x).where(x < 1, near, far * (x < 2))
+    return library(x).where(x < 1, near, far * (x < 2))
 
 
 def _lanczos(x: Any, radius: int) -> Array:
-    xp, angle = array_module(x), np.pi * x
+    xp, angle = library(x), np.pi * x
     wave = radius * xp.sin(angle) * xp.sin(over(angle, radius)) / (angle * angle)
     return xp.where(x <= 1e-3, 1, wave * (x <= radius))
 
 
 KERNELS: dict[str, tuple[float, Callable[[Any], Any]]] = {
     **{f"lanczos{radius}": (radius, partial(_lanczos, radius=radius)) for radius in (1, 3, 5)},
-    "gaussian": (1.5, lambda x: array_module(x).exp(-2 * x * x) * (x < 1.5)),
-    "box": (1, lambda x: 0.5 - 0.5 * array_module(x).sign(x - 0.5)),
+    "gaussian": (1.5, lambda x: library(x).exp(-2 * x * x) * (x < 1.5)),
+    "box": (1, lambda x: 0.5 - 0.5 * library(x).sign(x - 0.5)),
     "triangle": (1, lambda x: (1 - x) * (x < 1)),
     "keyscubic": (2, partial(_cubic, a=-0.5)),
     "mitchellcubic": (2, _mitchell),

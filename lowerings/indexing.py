@@ -16,15 +16,8 @@ from lowerings import ordering
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX
-from lowerings.slicing import (
-    Span,
-    at_most,
-    equal,
-    library,
-    require_sizes,
-    surely_at_most,
-    take_spans,
-)
+from lowerings.host import library
+from lowerings.slicing import Span, at_most, equal, require_sizes, surely_at_most, take_spans
 from lowerings.types import Array, Codes, Padded
 
 

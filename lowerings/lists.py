@@ -13,6 +13,7 @@ from jax.export import is_symbolic_dim
 
 from lowerings.context import Context, Ref
 from lowerings.errors import NeedsValue
+from lowerings.host import library
 from lowerings.slicing import Span, surely_at_most, take_span, update_slice
 from lowerings.types import Array
 
@@ -88,7 +89,7 @@ class TensorList:
         if not present:
             return replace(self, rows=None)
         blank = full(present[0].shape, 0, present[0].dtype)
-        rows = namespace(*present).stack([blank if x is None else x for x in self.rows])
+        rows = library(*present).stack([blank if x is None else x for x in self.rows])
         return replace(self, rows=rows)
 
     def allocated(self, shape: tuple[Any, ...], dtype: Any) -> TensorList:
@@ -179,10 +180,6 @@ class TensorList:
         return replace(self, count=count)
 
 
-def namespace(*arrays: Any) -> Any:
-    return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
-
-
 def full(shape: tuple[Any, ...], value: Any, dtype: Any) -> Array:
     if any(map(is_symbolic_dim, (*shape, value))):
         return jnp.full(shape, value, dtype)
@@ -198,17 +195,17 @@ def take(x: Array, indices: Array) -> Array:
     if is_in_order and indices.shape == x.shape[:1]:
         return x
     x = _not_empty(x)
-    return namespace(x, indices).take(x, indices, 0, mode="clip")
+    return library(x, indices).take(x, indices, 0, mode="clip")
 
 
 def where_rows(mask: Array, x: Array, y: Array) -> Array:
     if isinstance(mask, np.ndarray) and mask.all():
         return x
-    return namespace(mask, x, y).where(mask.reshape(*mask.shape, *[1] * (x.ndim - 1)), x, y)
+    return library(mask, x, y).where(mask.reshape(*mask.shape, *[1] * (x.ndim - 1)), x, y)
 
 
 def _with_row(x: Array, index: Any, item: Array) -> Array:
-    if isinstance(index, int) and x.ndim == 1 and namespace(x, item) is np:
+    if isinstance(index, int) and x.ndim == 1 and library(x, item) is np:
         return np.where(np.arange(x.size) == index, item, x)
     return update_slice(x, item[None], [jnp.asarray(index, np.int32), *[np.int32(0)] * item.ndim])
 
@@ -223,7 +220,7 @@ def _fitted(x: Array, room: Any) -> Array:
     if room == x.shape[0]:
         return x
     blank = full((max_dim(room - x.shape[0], 0), *x.shape[1:]), 0, x.dtype)
-    return take_span(namespace(x, blank).concatenate([x, blank]), 0, Span(0, room))
+    return take_span(library(x, blank).concatenate([x, blank]), 0, Span(0, room))
 
 
 def _known(index: Any) -> int:

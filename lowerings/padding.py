@@ -12,7 +12,8 @@ from jax.export import is_symbolic_dim
 
 from lowerings.context import Context
 from lowerings.errors import Unsupported
-from lowerings.slicing import Span, at_most, library, require_sizes, sizes_from, take_span
+from lowerings.host import library
+from lowerings.slicing import Span, at_most, require_sizes, sizes_from, take_span
 from lowerings.types import Array, Codes, Static
 
 

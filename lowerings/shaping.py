@@ -16,7 +16,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lowerings.context import Context
 from lowerings.errors import NeedsValue, Unsupported
-from lowerings.slicing import Span, equal, library, sizes_from, take_span
+from lowerings.host import library
+from lowerings.slicing import Span, equal, sizes_from, take_span
 from lowerings.types import Array, Codes, Static, TensorType, dimensions
 
 

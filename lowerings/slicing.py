@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,10 +15,8 @@ from jax.export import is_symbolic_dim
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX
+from lowerings.host import library
 from lowerings.types import Array, TensorType, Type
-
-MAX_HOST_ELEMENTS = 1 << 16
-"""A new tensor that is larger stays as computation, so it is not worth making on the host."""
 
 
 class Span(NamedTuple):
@@ -36,12 +33,6 @@ class Span(NamedTuple):
     @property
     def lowest(self) -> Any:
         return self.start if self.step > 0 else self.start - number(self.extent - 1, self.start)
-
-
-def library(*xs: Array, making: Sequence[Any] = ()) -> Any:
-    """NumPy, which compiles nothing, if the operands are known and the shape to make is small."""
-    small = not any(map(is_symbolic_dim, making)) and math.prod(making) <= MAX_HOST_ELEMENTS
-    return np if small and all(isinstance(x, np.ndarray | np.generic) for x in xs) else jnp
 
 
 def number(size: Any, beside: Any) -> Any:

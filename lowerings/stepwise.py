@@ -10,15 +10,10 @@ import numpy as np
 from jax import lax
 
 from lowerings.exact import divide, rounded
+from lowerings.host import library
 
 quietly = np.errstate(all="ignore")
 """A decorator: infinities and NaN arise in NumPy as silently as on a device."""
-
-
-def array_module(*values: Any) -> Any:
-    """NumPy if all of these are known, else `jax.numpy`."""
-    unknown = any(isinstance(x, jax.Array) or jax.export.is_symbolic_dim(x) for x in values)
-    return jnp if unknown else np
 
 
 def fixed(x: Any) -> Any:
@@ -38,14 +33,14 @@ def step(x: Any) -> Any:
 
 def over(x: Any, divisor: Any) -> Any:
     """A true division. At least one of the two must be an array or a NumPy scalar."""
-    if array_module(x, divisor) is np:
+    if library(x, divisor) is np:
         return x / divisor
     return divide(jnp.asarray(x, None if hasattr(x, "dtype") else divisor.dtype), divisor)
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
     """max(min(x, high), low)."""
-    xp = array_module(x, low, high)
+    xp = library(x, low, high)
     return xp.maximum(xp.minimum(x, high), low)
 
 

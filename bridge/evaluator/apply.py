@@ -12,13 +12,10 @@ import numpy as np
 from bridge.ir import Node, Value
 from lowerings.context import Context, Ref
 from lowerings.errors import NeedsOperands, NeedsValue, Unsupported
+from lowerings.host import MAX_HOST_GROWTH
 from lowerings.registry import Kind, Operand, Rule
 from lowerings.slicing import as_numbers
 from lowerings.types import Padded, QArray, TensorType, dimensions
-
-MAX_FOLDED_GROWTH = 1 << 16
-"""Constants that would grow by more elements than this, as in a fill, stay as computation."""
-
 
 SIZE_TYPES = (np.int32, np.int64)
 
@@ -113,7 +110,7 @@ def _stays_small(results: Iterable[Any], operands: Sequence[Any]) -> bool:
     """The results are arrays or their types."""
     shapes = (getattr(result, "shape", None) or () for result in results)
     size = sum(math.prod(d if isinstance(d, int) else 1 for d in shape) for shape in shapes)
-    return size <= sum(x.size for x in operands if x is not None) + MAX_FOLDED_GROWTH
+    return size <= sum(x.size for x in operands if x is not None) + MAX_HOST_GROWTH
 
 
 def _symbolic(

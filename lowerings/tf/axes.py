@@ -11,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from lowerings import shaping
 from lowerings.context import Context
 from lowerings.errors import NeedsValue, Unsupported
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.slicing import equal, library
+from lowerings.slicing import equal
 from lowerings.types import Array, Codes, Static, TensorType, dimensions
 
 rule("tf.BroadcastArgs", symbolic=shaping.broadcast_dimensions)(shaping.broadcast_args)

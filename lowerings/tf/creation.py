@@ -9,8 +9,8 @@ import numpy as np
 from lowerings import ranges, shaping
 from lowerings.context import Context
 from lowerings.errors import NeedsOperands, Unsupported
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.slicing import library
 from lowerings.types import Array, Codes, Static, TensorType, is_float
 
 rule("tf.Fill", moves=True)(shaping.fill)

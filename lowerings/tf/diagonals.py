@@ -13,8 +13,9 @@ from lowerings import diagonals, shaping
 from lowerings.context import Context
 from lowerings.diagonals import Band
 from lowerings.errors import NeedsValue, Unsupported
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.slicing import at_most, equal, library, require_sizes
+from lowerings.slicing import at_most, equal, require_sizes
 from lowerings.types import Array, Static
 
 Align: TypeAlias = Literal["LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT"]

@@ -14,7 +14,8 @@ from jax.export import is_symbolic_dim
 
 from lowerings.context import Context
 from lowerings.errors import NeedsValue, Unsupported
-from lowerings.lists import Shape, TensorList, full, namespace, take, where_rows
+from lowerings.host import library
+from lowerings.lists import Shape, TensorList, full, take, where_rows
 from lowerings.slicing import Span, at_most, equal, sizes_from, take_span
 from lowerings.types import Array, Padded, TensorType, Type, dimensions
 
@@ -164,7 +165,7 @@ def concatenated(
     for k, item in enumerate(items.items()):
         length = leading[k] if k < len(leading) else first
         parts.append(full(_whole(ctx, (length, *rest)), 0, dtype) if item is None else item)
-    flat = namespace(*parts).concatenate(parts) if parts else full((0, *rest), 0, dtype)
+    flat = library(*parts).concatenate(parts) if parts else full((0, *rest), 0, dtype)
     return [flat, dimensions([part.shape[0] for part in parts], np.int64)]
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.exact import round_away
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.stepwise import array_module, clip, fixed, over, quietly, step, with_slope_of
+from lowerings.stepwise import clip, fixed, over, quietly, step, with_slope_of
 from lowerings.tf.quantize import along
 from lowerings.types import Array, Static
 
@@ -41,8 +42,8 @@ class Grid(NamedTuple):
     @quietly
     def snap(self, x: Array, low: Any, high: Any, divides: bool = False) -> Array:
         """One of TensorFlow's kernels `divides` by the scale. The others use its inverse."""
-        xp = array_module(x, low, high)
-        zero = array_module(self.low).floor(step(-self.low * self.inverse) + 0.5)
+        xp = library(x, low, high)
+        zero = library(self.low).floor(step(-self.low * self.inverse) + 0.5)
         shifted = clip(fixed(x), self.low, self.high) - self.low
         place = over(shifted, self.scale) if divides else step(shifted * self.inverse)
         y = xp.where(self.is_unset, 0, xp.floor(step(place - zero) + 0.5) * self.scale)
@@ -231,13 +232,13 @@ def _symmetric(
         high = x.max(others, keepdims=True, initial=-np.inf)
     first = wide.type(narrow - 2 ** (bits - 1) if signed else 0)
     last = wide.type(2 ** (bits - signed) - 1)
-    xp, most = array_module(low, high), np.finfo(wide).max
+    xp, most = library(low, high), np.finfo(wide).max
     by_low = xp.where(first * low > 0, over(first, low), most)
     by_high = xp.where(last * high > 0, over(last, high), most)
     low_binds = by_low < by_high
     size = xp.where(low_binds, over(low, first), over(high, last))
     if ends:
         x = clip(x, xp.where(low_binds, low, first * size), xp.where(low_binds, last * size, high))
-    place, xp = step(x * xp.minimum(by_low, by_high)), array_module(x)
+    place, xp = step(x * xp.minimum(by_low, by_high)), library(x)
     codes = xp.floor(place + 0.5) if rounding == "HALF_UP" else xp.rint(place)
     return (codes * size).astype(dtype)

@@ -13,8 +13,8 @@ from jax.export import is_symbolic_dim
 from lowerings import indexing, ordering
 from lowerings.context import Context
 from lowerings.errors import NeedsOperands, Unsupported
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.slicing import library
 from lowerings.types import Array, Padded, TensorType
 
 rule("tf.Where")(indexing.coordinates)

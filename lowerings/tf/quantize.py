@@ -9,8 +9,9 @@ import numpy as np
 from lowerings.context import Context
 from lowerings.errors import Unsupported
 from lowerings.exact import round_away
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.stepwise import array_module, clip, fixed, over, quietly, step
+from lowerings.stepwise import clip, fixed, over, quietly, step
 from lowerings.types import Array, TensorType
 
 Mode: TypeAlias = Literal["MIN_COMBINED", "MIN_FIRST", "SCALED"]
@@ -49,7 +50,7 @@ def quantize_v2(
         raise Unsupported(f"HALF_TO_EVEN needs the mode SCALED, not {mode}.")
     x, (low, high) = fixed(x), map(fixed, along(x, axis, low, high))
     ctx.require(~(high < low), "the range's maximum is below its minimum.")
-    xp, (first, last, steps) = array_module(low, high), _codes(out.dtype, mode, narrow_range)
+    xp, (first, last, steps) = library(low, high), _codes(out.dtype, mode, narrow_range)
     least = step(xp.maximum(xp.maximum(abs(low), abs(high)), 1) * np.float32(ensure_minimum_range))
     low = xp.minimum(low, 0)
     high = xp.maximum(xp.maximum(high, low + least), 0)
@@ -87,7 +88,7 @@ def dequantize(
     axis: int = -1,
 ) -> Array:
     low, high = along(codes, axis, low, high)
-    xp, (first, last, steps) = array_module(low, high), _codes(codes.dtype, mode, narrow_range)
+    xp, (first, last, steps) = library(low, high), _codes(codes.dtype, mode, narrow_range)
     x, scale = codes.astype(np.float32), over((high - low).astype(steps.dtype), steps)
     scale = scale.astype(np.float32)
     if mode == "SCALED":
@@ -117,7 +118,7 @@ def requantize(
         raise Unsupported("like TensorFlow, it goes only from qint32 to quint8.")
     low, high, new_low, new_high = along(codes, -1, low, high, new_low, new_high)
     ctx.require((new_low <= 0) & (new_high >= new_low), "the new range must rise from 0 or below.")
-    xp, one = array_module(low, high, new_low, new_high), 2**16
+    xp, one = library(low, high, new_low, new_high), 2**16
     span = (new_high - new_low).astype(np.float64)
 
     def in_codes(real: Any) -> Any:

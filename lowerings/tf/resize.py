@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,11 @@ import numpy as np
 
 from lowerings import filters, resize
 from lowerings.context import Context, Target
-from lowerings.convolution import convolve
 from lowerings.errors import Unsupported
 from lowerings.registry import rule
 from lowerings.resize import Axis, lerp, pick, spread, stored
 from lowerings.stepwise import fixed
 from lowerings.types import Array, Static
-from lowerings.window import Padding, Window
 
 
 @rule("tf.ResizeNearestNeighbor")
@@ -115,26 +113,6 @@ def resize_bicubic_grad(
 ) -> Array:
     options = {"align_corners": align_corners, "half_pixel_centers": half_pixel_centers}
     return _adjoint(resize_bicubic, gradient, x, ctx=ctx, **options)
-
-
-@rule("tf.FusedResizeAndPadConv2D")
-def fused_resize_and_pad_conv_2d(
-    x: Array,
-    size: Static,
-    paddings: Static,
-    w: Array,
-    *,
-    ctx: Context,
-    resize_align_corners: bool = False,
-    mode: Literal["REFLECT", "SYMMETRIC"],
-    strides: Sequence[int],
-    padding: Padding,
-) -> Array:
-    """TensorFlow's kernel can give every small image of a batch the first one's result."""
-    y = _bilinear(x, image_axes(x, size, resize_align_corners), ctx.target)
-    y = jnp.pad(y, paddings.tolist(), mode.lower())
-    window = Window.over(y.shape, w.shape[:2], strides[1:3], padding)
-    return convolve(y, w, window, ctx.target, lambda sums: sums.astype(x.dtype))
 
 
 def image_axes(

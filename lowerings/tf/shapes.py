@@ -13,8 +13,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from lowerings import shaping
 from lowerings.context import Context
 from lowerings.errors import NeedsOperands, Unsupported
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.slicing import entries, equal, library, number
+from lowerings.slicing import entries, equal, number
 from lowerings.types import Array, Codes, Opaque, Static, TensorType, dimensions
 
 rule("tf.Shape")(shaping.shape)

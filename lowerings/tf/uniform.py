@@ -6,8 +6,9 @@ import numpy as np
 
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX, Multiplier
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.stepwise import array_module, clip, fixed, over, quietly, step
+from lowerings.stepwise import clip, fixed, over, quietly, step
 from lowerings.tf.quantize import along
 from lowerings.types import Array, Static, TensorType
 
@@ -91,7 +92,7 @@ def uniform_quantized_add(
     """Each operand is rounded to the result's scale before the sum."""
     x_scale, x_zero = along(x, lhs_quantization_axis, x_scales, x_zero_points)
     y_scale, y_zero = along(y, rhs_quantization_axis, y_scales, y_zero_points)
-    whole = array_module(x, y).broadcast_arrays(x, y)[0]
+    whole = library(x, y).broadcast_arrays(x, y)[0]
     scale, zero = along(whole, output_quantization_axis, scales, zero_points)
     total = rescale(x - x_zero, x_scale, scale) + rescale(y - y_zero, y_scale, scale) + zero
     return clip(total, output_quantization_min_val, output_quantization_max_val)
@@ -109,7 +110,7 @@ def uniform_quantized_clip_by_value(
     quantization_min_val: int,
     quantization_max_val: int,
 ) -> Array:
-    xp = array_module(codes, low, high)
+    xp = library(codes, low, high)
     return xp.minimum(xp.maximum(codes, low), high)
 
 
@@ -117,8 +118,8 @@ def uniform_quantized_clip_by_value(
 def to_codes(x: Array, inverse: Array, zero_point: Array, low: int, high: int) -> Array:
     """As int32. What is beyond that type saturates, where TensorFlow's result is undefined."""
     place = step(fixed(x * inverse)) + 0.5
-    whole = clip(array_module(place).floor(place), -(2.0**31), 2.0**31 - 128).astype(np.int32)
-    below, above = (array_module(zero_point).maximum(sign * zero_point, 0) for sign in (-1, 1))
+    whole = clip(library(place).floor(place), -(2.0**31), 2.0**31 - 128).astype(np.int32)
+    below, above = (library(zero_point).maximum(sign * zero_point, 0) for sign in (-1, 1))
     return clip(clip(whole, _INT32[0] + below, _INT32[1] - above) + zero_point, low, high)
 
 

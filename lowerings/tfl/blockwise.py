@@ -16,10 +16,10 @@ from ml_dtypes import int2
 from lowerings.context import Target
 from lowerings.convolution import matmul, settle
 from lowerings.errors import Unsupported
-from lowerings.exact import clamp, divide, round_away
+from lowerings.exact import clamp, divide, round_away, unfused
 from lowerings.low_bit import planes
 from lowerings.tfl.fused import Activation, saturate
-from lowerings.tfl.hybrid import Rows, channel_scales, unfused
+from lowerings.tfl.hybrid import Rows, channel_scales
 from lowerings.types import Array, QArray, QType, require_storage
 
 _WEIGHT_OFFSETS = {"int2_fp32_int4_e8m0_drq": 0.0, "cint2_fp32_int4_e8m0_drq": 0.5}

@@ -12,17 +12,11 @@ import numpy as np
 from lowerings.context import Target
 from lowerings.convolution import convolve, per_channel, settle
 from lowerings.errors import Unsupported
+from lowerings.exact import unfused
 from lowerings.integer_product import Requantize, integer_convolution
 from lowerings.low_bit import widened
 from lowerings.tfl.fused import Activation, activate
-from lowerings.tfl.hybrid import (
-    Rows,
-    channel_scales,
-    lost_signs,
-    quantize_rows,
-    unfused,
-    weight_codes,
-)
+from lowerings.tfl.hybrid import Rows, channel_scales, lost_signs, quantize_rows, weight_codes
 from lowerings.tfl.quantized_product import output_scales, requantize_sums, require_operands
 from lowerings.transposed_convolution import Layer
 from lowerings.types import Array, QArray, QType, TensorType, is_float, require_storage

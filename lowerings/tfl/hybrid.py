@@ -16,7 +16,7 @@ from jax import lax
 from lowerings.context import Target
 from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
-from lowerings.exact import clamp, divide, round_away
+from lowerings.exact import clamp, divide, round_away, unfused
 from lowerings.integer_product import column_sums
 from lowerings.low_bit import planes
 from lowerings.types import Array, QArray
@@ -102,11 +102,6 @@ def lost_signs(w: Array) -> Array | None:
     if not whole_vectors.any() or (isinstance(w, np.ndarray) and w.min(initial=0) > -128):
         return None
     return ((w == -128) & whole_vectors).astype(np.int8)
-
-
-def unfused(product: Array) -> Array:
-    """The same floats, which XLA can neither merge into a multiply-add nor reassociate."""
-    return jnp.where(jnp.isnan(product), np.float32(np.nan), product)
 
 
 def _asymmetric(low: Array, high: Array, portable: bool) -> tuple[Array, Array, Array]:

@@ -10,8 +10,8 @@ import numpy as np
 from lowerings import shaping
 from lowerings.errors import Unsupported
 from lowerings.exact import lookup, round_away
+from lowerings.host import library
 from lowerings.registry import rule
-from lowerings.slicing import library
 from lowerings.tfl.fused import saturate
 from lowerings.types import Array, Codes, QArray, QType, Static
 

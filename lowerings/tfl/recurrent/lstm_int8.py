@@ -10,10 +10,9 @@ import numpy as np
 
 from lowerings.context import Target
 from lowerings.errors import Unsupported
-from lowerings.exact import clamp, round_away, take
+from lowerings.exact import clamp, round_away, take, unfused
 from lowerings.fixed_point import Multiplier, multiply, shift_right_away
 from lowerings.integer_product import integer_matmul
-from lowerings.tfl.hybrid import unfused
 from lowerings.tfl.recurrent.floats import Hybrid
 from lowerings.tfl.recurrent.integers import (
     clip,
