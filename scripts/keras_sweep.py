@@ -51,12 +51,15 @@ def application(name: str) -> Any:
     )
 
 
-def recurrent(kind: str) -> Any:
+def recurrent(kind: str, unroll: bool = False) -> Any:
     import keras
 
-    x = keras.Input((12, 8))
-    y = keras.layers.Bidirectional(getattr(keras.layers, kind)(16, return_sequences=True))(x)
-    return keras.Model(x, keras.layers.Dense(4)(getattr(keras.layers, kind)(16)(y)))
+    x, layer = (
+        keras.Input((12, 8)),
+        functools.partial(getattr(keras.layers, kind), 16, unroll=unroll),
+    )
+    y = keras.layers.Bidirectional(layer(return_sequences=True))(x)
+    return keras.Model(x, keras.layers.Dense(4)(layer()(y)))
 
 
 def encoder() -> Any:
@@ -77,7 +80,7 @@ def front_end() -> Any:
     def features(wave: Any) -> Any:
         power = tf.abs(tf.signal.stft(wave, 200, 80, 256))
         mel = tf.tensordot(power, tf.signal.linear_to_mel_weight_matrix(16, 129), 1)
-        return tf.signal.mfccs_from_log_mel_spectrograms(tf.math.log(mel + 1e-3))[..., :10]
+        return tf.math.log(mel + 1e-3)
 
     x = keras.Input((1600,))
     return keras.Model(x, keras.layers.Dense(4)(keras.layers.Lambda(features)(x)))
@@ -106,9 +109,11 @@ def export(name: str, folder: Path, forms: list[str]) -> None:
     model(data, training=True)
     with contextlib.redirect_stdout(io.StringIO()):
         model.export(folder / "saved")
-    # The converter takes loops and FFTs only with a fixed batch, and a loop's weights only frozen.
-    function = tf.function(model).get_concrete_function(tf.TensorSpec((1, *data.shape[1:])))
     for form in sorted({*forms} - {"saved"}):
+        if form == "int8" and name in ("LSTM", "GRU"):  # Calibrating their loops aborts.
+            model = recurrent(name, unroll=True)
+        # The converter takes loops and FFTs only frozen and with a fixed batch.
+        function = tf.function(model).get_concrete_function(tf.TensorSpec((1, *data.shape[1:])))
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
         if form == "int8":
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
