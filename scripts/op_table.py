@@ -11,6 +11,7 @@ import bridge
 from bridge.evaluator.problems import STRING_OPS
 from bridge.ir import Node
 from bridge.ir.graph import reachable
+from bridge.readers.tensorflow import READ_OPS
 from bridge.readers.tflite.operators import builtin_name
 from lowerings.registry import RULES
 from lowerings.types import TensorType, is_float, short_name
@@ -22,17 +23,18 @@ INTRODUCTION = """\
 
 `scripts/op_table.py` writes this page, and `bridge ops` prints the same names. Beside each op are
 the element types that its differential tests give it: `q` marks a quantized type, and `hybrid` is
-a float input with quantized weights.
+a float input with quantized weights. An op marked `structure` needs no rule, since the reader turns
+it into the shape of the graph.
 """
 
 
 def page() -> str:
     tested: dict[str, set[str]] = defaultdict(set)
     for case in all_cases():
-        for node in (
-            n for function in reachable([case.load().entry.function]) for n in function.nodes
-        ):
-            tested[node.op] |= _types(node)
+        for function in reachable([case.load().entry.function]):
+            for node in function.nodes:
+                tested[node.op] |= _types(node)
+    tested |= {f"tf.{op}": {"structure"} for op in READ_OPS}
     codes = (code for name, code in vars(schema.BuiltinOperator).items() if name.isupper())
     absent = {builtin_name(code) for code in codes} - {*RULES, *STRING_OPS, "tfl.custom"}
     lines = [

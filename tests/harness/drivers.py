@@ -1,5 +1,7 @@
 """Drive one row through every way of running a model."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,7 @@ from lowerings import Padded
 from tests.harness.compare import assert_matches
 from tests.harness.text import compile_text
 
+DEVICE = os.environ.get("BRIDGE_DEVICE", "cpu")
 STEP = 2.0**-8
 GRADIENT_BOUND = 1e-4
 
@@ -65,7 +68,7 @@ def _run(case):
     recording = case.record()
     model = case.load(recording.model)
     for call, (xs, want) in enumerate(zip(recording.inputs, recording.outputs, strict=True)):
-        _compare(case, f"run {call + 1}", model.run(_named(model, xs)).values(), want)
+        _compare(case, f"run {call + 1}", model.run(_named(model, xs), DEVICE).values(), want)
     return model, recording
 
 
