@@ -107,7 +107,11 @@ def _reasons(node: Node, function: Function, kernels: Kernels) -> Iterator[str]:
 def _way_round(function: Function) -> str:
     """Where the numeric part of the function begins and ends."""
     starts, ends = [], []
-    produced = {value for node in function.nodes for value in node.outputs}
+    varying = set(function.inputs)
+    for node in function.nodes:
+        if not varying.isdisjoint(node.operands):
+            varying.update(node.outputs)
+    produced = varying - set(function.inputs)
     for node in function.nodes:
         if any(value.type == STRING for value in (*node.operands, *node.outputs)):
             starts += [v.name for v in node.outputs if not isinstance(v.type, OpaqueType)]

@@ -15,7 +15,7 @@ _INITIALIZERS = ("InitializeTable", "InitializeTableV2", "LookupTableImport", "L
 
 
 def inferred_outputs(scope: Scope) -> list[str]:
-    """The numbers that nothing uses and that depend on a placeholder."""
+    """The numbers that nothing uses and, if there are such, that depend on a placeholder."""
     used = {name.lstrip("^").partition(":")[0] for n in scope.nodes.values() for name in n.input}
     unused = [op for name, op in scope.ops.items() if name not in used]
     ends = [
@@ -35,9 +35,9 @@ def inferred_outputs(scope: Scope) -> list[str]:
         if op.kind == "Switch" or (op.kind == "Identity" and not dangling.isdisjoint(op.sources)):
             dangling.add(op)
     names = [end.name for end in body.results if end.op in varying - dangling]
-    if 0 < len(names) <= MAX_INFERRED_OUTPUTS:
-        return names
-    candidates = names or [end.name for end in ends]
+    candidates = names or [end.name for end in body.results if end.op not in dangling]
+    if 0 < len(candidates) <= MAX_INFERRED_OUTPUTS:
+        return candidates
     more = f" and {len(candidates) - 40} more" * (len(candidates) > 40)
     raise InvalidInput(
         f"The graph does not say which tensors are its outputs. Candidates: "
