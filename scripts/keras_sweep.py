@@ -46,9 +46,10 @@ def application(name: str) -> Any:
     import keras
 
     size = APPLICATIONS[name]
-    return getattr(keras.applications, name)(
-        include_top=False, weights=None, input_shape=(size, size, 3)
-    )
+    # Its preprocessing would squeeze our inputs to within 1% of -1, and their digits with them.
+    options = {"include_preprocessing": False} if name == "MobileNetV3Small" else {}
+    build = getattr(keras.applications, name)
+    return build(include_top=False, weights=None, input_shape=(size, size, 3), **options)
 
 
 def recurrent(kind: str, unroll: bool = False) -> Any:
