@@ -189,7 +189,10 @@ def test_a_graph_def_in_each_encoding_has_its_ends_inferred(graph, encode):
     model = bridge.load(encode(graph))
     assert [(spec.name, spec.shape) for spec in model.inputs] == [("x", None)]
     assert model.run({"x": X})["y"].tolist() == [[4, 8, 12], [10, 14, 18]]
-    assert bridge.check(model, {"x": X}).ok
+
+
+def test_tensorflow_gets_the_same_text(graph):
+    assert bridge.check(f"\ufeff{graph}".encode(), {"x": X}).ok
 
 
 def test_cutting_a_graph_def(graph):

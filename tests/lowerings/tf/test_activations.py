@@ -11,7 +11,7 @@ KINKS = given([0.0, 6, -6, 7, 14, -14, 100, -100])
 
 
 def composed(x, *names):
-    return raw("_UnaryOpsComposition", x, op_names=names, name="composed")
+    return raw("_UnaryOpsComposition", x, op_names=names)
 
 
 CASES = [

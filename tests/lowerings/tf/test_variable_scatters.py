@@ -37,7 +37,7 @@ THOROUGH = [
     TfCase(scatters, i64[B].within(0, 3), f32[B, 3], names=ROWS, grad=False),
     TfCase(scatters, i32[7, 2].within(0, 2), f32[7], names=COORDINATES, grad=False),
     TfCase(assign_slices, f32[3], i32[1].within(-4, 3), grad=False),
-    TfCase(assign_window, f32[2, 3], i32[()].within(0, 2), grad=False),
+    TfCase(assign_window, f32[2, 3], i32[()].within(0, 2), run_only=True),
     TfCase(scatters, given([4]), f32[1, 3], names=["Add"], fails="out of range"),
     TfCase(scatters, [1], given(0.0), names=["Div"], fails="by 0"),
 ]

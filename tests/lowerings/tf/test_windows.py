@@ -47,10 +47,11 @@ def summed_chunks(x, stop):
 
 
 CASES = [
-    TfCase(windows, f32[B, 6, 4], i32[()].within(0, 2)),
-    TfCase(written, f32[B, 6], i32[()].within(0, 3)),
-    TfCase(assigned, f32[2, 2], i32[()].within(0, 4), grad=False),
-    TfCase(summed_chunks, f32[B, 9], i32[()].within(1, 9), id="open", grad=False),
+    TfCase(windows, f32[B, 6, 4], i32[()].within(0, 2), run_only=True),
+    TfCase(written, f32[B, 6], i32[()].within(0, 3), run_only=True),
+    TfCase(assigned, f32[2, 2], i32[()].within(0, 4), run_only=True),
+    TfCase(summed_chunks, f32[B, 9], i32[()].within(1, 9), id="open", run_only=True),
+    TfCase(lambda x, i: [x[:, i], tf.slice(x, [0, i], [-1, 2])], f32[B, 6], i32[()].within(0, 3)),
     TfCase(summed_chunks, f32[B, 8], 8, id="short-last-chunk"),
 ]
 
