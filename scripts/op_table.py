@@ -24,7 +24,7 @@ INTRODUCTION = """\
 `scripts/op_table.py` writes this page, and `bridge ops` prints the same names. Beside each op are
 the element types that its differential tests give it: `q` marks a quantized type, and `hybrid` is
 a float input with quantized weights. An op marked `structure` needs no rule, since the reader turns
-it into the shape of the graph.
+it into the shape of the graph, and one marked `loading` is tested in a model's set-up.
 """
 
 
@@ -44,7 +44,9 @@ def page() -> str:
     ]
     for dialect, names in bridge.ops().items():
         lines += [f"\n## {dialect} ({len(names)})\n", "| Op | Tested on |", "|---|---|"]
-        lines += [f"| `{n}` | {' '.join(sorted(tested[f'{dialect}.{n}']))} |" for n in names]
+        lines += [
+            f"| `{n}` | {' '.join(sorted(tested[f'{dialect}.{n}'])) or 'loading'} |" for n in names
+        ]
     return "\n".join(lines) + "\n"
 
 
@@ -55,7 +57,8 @@ def _types(node: Node) -> set[str]:
     every = [value.type for value in node.operands if isinstance(value.type, TensorType)]
     if types and is_float(types[0].dtype) and any(type.quantization for type in every):
         return {"hybrid"}
-    return {"q" * bool(type.quantization) + short_name(type.dtype) for type in types}
+    names = {"q" * bool(type.quantization) + short_name(type.dtype) for type in types}
+    return names or {str(value.type).partition("<")[0] for value in varying}
 
 
 def _list(ops: tuple[str, ...] | list[str]) -> str:

@@ -7,13 +7,17 @@ import bridge
 from bridge.evaluator import walk
 from bridge.evaluator.problems import rules_for
 from bridge.ir.graph import reachable
+from bridge.shapes import with_symbols
 from lowerings.registry import RULES
 from tests.harness.rows import ROOT, all_cases
+
+ELSEWHERE = {"bridge.custom_gradient"}
+"""It needs a TF2 SavedModel, which tests/lowerings/tf/test_gradients.py builds."""
 
 
 def test_every_rule_has_a_differential_case(monkeypatch):
     """A rule counts once a row makes it give a result or refuse, for each op that it serves."""
-    untested = {(op, rule) for op, rules in RULES.items() for rule in rules}
+    untested = {(op, rule) for op, rules in RULES.items() for rule in rules if op not in ELSEWHERE}
     apply = walk.apply
 
     def recording(rule, node, *arguments):
@@ -30,7 +34,11 @@ def test_every_rule_has_a_differential_case(monkeypatch):
         if any((n.op, rule) in untested for n in nodes for rule in rules_for(n, case.kernels)):
             with jax.enable_x64(True), contextlib.suppress(bridge.UnsupportedModel):
                 jax.eval_shape(model, *case.samples()[0])
-    assert sorted(f"{op}: {rule.function.__name__}" for op, rule in untested) == []
+                if case.is_dynamic:
+                    with_symbols(model.inputs, {}, lambda xs, f=model: jax.eval_shape(f, *xs))
+    assert not untested, ", ".join(
+        sorted(f"{op} ({rule.function.__name__})" for op, rule in untested)
+    )
 
 
 def test_the_op_table_is_current():

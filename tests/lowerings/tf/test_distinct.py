@@ -8,6 +8,7 @@ EDGES = [np.nan, 0.0, -0.0, np.nan, 1, 1]
 BITS = i32.within(0, 1)
 CASES = [
     TfCase("tf.Unique", i64[9].within(0, 4), out_idx=tf.int64),
+    TfCase("tf.UniqueWithCounts", i8[9].within(0, 4)),
     TfCase("tf.UniqueV2", BITS[9, 1, 2], [0]),
     TfCase("tf.UniqueV2", i8[4], np.zeros(0, np.int32)),
     TfCase("tf.UniqueWithCountsV2", BITS[2, 7], [-1], run_only=True, grad=False),
