@@ -9,6 +9,7 @@ of several rounds, in each of which every contender runs in turn.
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import statistics
 import time
@@ -104,6 +105,9 @@ def row(path: Path, options: argparse.Namespace) -> list[str]:
     start, device = time.perf_counter(), options.device
     model = bridge.load(path, kernels=options.kernels)
     calls = samples.made_up(model.inputs, COMPARED_SAMPLES)
+    for k, value in ((int(k), json.loads(text)) for k, text in options.fix):
+        for feeds in calls:
+            feeds[model.inputs[k].name][...] = value
     model.run(calls[0], device)
     first = time.perf_counter() - start
 
@@ -140,6 +144,14 @@ def main() -> int:
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--kernels", choices=["reference", "xnnpack"], default="reference")
     parser.add_argument("--device", choices=["cpu", "gpu", "tpu"], default="cpu")
+    parser.add_argument(
+        "--fix",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("POSITION", "JSON"),
+        help="a value for an input that cannot be noise, such as a shape",
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.1, help="for a contender in a round")
     options = parser.parse_args()
