@@ -17,16 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Target
-from lowerings.convolution import (
-    LANES,
-    accumulator,
-    convolve,
-    group_count,
-    matmul,
-    per_channel,
-    settle,
-)
+from lowerings.convolution import convolve, group_count
 from lowerings.pooling import window_sum
+from lowerings.products import LANES, accumulator, matmul, per_channel, settle
 from lowerings.types import Array
 from lowerings.window import Window
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 
-from lowerings.convolution import accumulator
 from lowerings.errors import Unsupported
+from lowerings.products import accumulator
 from lowerings.registry import rule
 from lowerings.tf.image_layout import Format2D, require_shape
 from lowerings.types import Array

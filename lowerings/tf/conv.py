@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from lowerings.context import Context, Target
-from lowerings.convolution import Finish, convolve, group_count, settle
+from lowerings.convolution import Finish, convolve, group_count
 from lowerings.errors import Unsupported
+from lowerings.products import settle
 from lowerings.registry import rule
 from lowerings.tf.image_layout import AnyPadding, Format2D, Format3D, Sliding
 from lowerings.types import Array

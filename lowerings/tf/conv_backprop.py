@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 
 from lowerings.context import Context, Target
-from lowerings.convolution import convolve, settle
+from lowerings.convolution import convolve
 from lowerings.errors import Unsupported
+from lowerings.products import settle
 from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.slicing import sizes_from

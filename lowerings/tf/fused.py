@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 
 from lowerings.context import Context
-from lowerings.convolution import Finish, per_channel
+from lowerings.convolution import Finish
 from lowerings.errors import Unsupported
 from lowerings.padding import mirror_pad
+from lowerings.products import per_channel
 from lowerings.registry import rule
 from lowerings.tf import activations
 from lowerings.tf.conv import as_grouped, convolution

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from lowerings.convolution import accumulator
 from lowerings.errors import Unsupported
+from lowerings.products import accumulator
 from lowerings.types import Array
 from lowerings.window import Padding, Pads, Window
 

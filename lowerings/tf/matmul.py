@@ -7,8 +7,8 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Context, Target
-from lowerings.convolution import accumulator, matmul
 from lowerings.errors import Unsupported
+from lowerings.products import accumulator, matmul
 from lowerings.registry import rule
 from lowerings.types import Array, TensorType
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 
-from lowerings.convolution import accumulator
 from lowerings.errors import Unsupported
 from lowerings.pooling import searchable
+from lowerings.products import accumulator
 from lowerings.reduction import extremes
 from lowerings.registry import rule
 from lowerings.tf.image_layout import Sliding, require_shape

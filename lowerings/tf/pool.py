@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from lowerings.context import Context, Target
-from lowerings.convolution import settle
 from lowerings.elementwise import differentiated
 from lowerings.errors import Unsupported
 from lowerings.pooling import searchable, window_count, window_max, window_sum
+from lowerings.products import settle
 from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.tf.image_layout import AnyPadding, Format2D, Format3D, Layout, Sliding

@@ -11,8 +11,8 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Context, Target
-from lowerings.convolution import matmul
 from lowerings.elementwise import differentiated
+from lowerings.products import matmul
 from lowerings.reduction import widened
 from lowerings.registry import rule
 from lowerings.tf.image_layout import require_shape

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from lowerings.context import Context
-from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import unfused
 from lowerings.integer_product import column_sums, integer_matmul
+from lowerings.products import matmul
 from lowerings.registry import rule
 from lowerings.tfl.hybrid import channel_scales, quantize_rows, weight_codes
 from lowerings.tfl.quantized_product import output_scales, requantize_sums, require_operands

@@ -14,10 +14,10 @@ from jax import lax
 from ml_dtypes import int2
 
 from lowerings.context import Target
-from lowerings.convolution import matmul, settle
 from lowerings.errors import Unsupported
 from lowerings.exact import clamp, divide, round_away, unfused
 from lowerings.low_bit import planes
+from lowerings.products import matmul, settle
 from lowerings.tfl.fused import Activation, saturate
 from lowerings.tfl.hybrid import Rows, channel_scales
 from lowerings.types import Array, QArray, QType, require_storage

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Target
-from lowerings.convolution import convolve, per_channel, settle
+from lowerings.convolution import convolve
 from lowerings.errors import Unsupported
 from lowerings.exact import unfused
 from lowerings.integer_product import Requantize, integer_convolution
 from lowerings.low_bit import widened
+from lowerings.products import per_channel, settle
 from lowerings.tfl.fused import Activation, activate
 from lowerings.tfl.hybrid import Rows, channel_scales, lost_signs, quantize_rows, weight_codes
 from lowerings.tfl.quantized_product import output_scales, requantize_sums, require_operands

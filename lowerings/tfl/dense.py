@@ -10,11 +10,11 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Context, Target
-from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import round_away
 from lowerings.integer_product import Requantize, integer_matmul
 from lowerings.low_bit import widened
+from lowerings.products import matmul
 from lowerings.registry import rule
 from lowerings.tfl import blockwise
 from lowerings.tfl.fused import Activation, activate, requantize, saturate

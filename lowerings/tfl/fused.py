@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 
 from lowerings import shape_arithmetic
-from lowerings.convolution import per_channel
 from lowerings.exact import clamp, round_away
 from lowerings.fixed_point import INT32_MAX, Multiplier, high_multiply, rescale
+from lowerings.products import per_channel
 from lowerings.types import Array, QType, is_float
 
 Activation: TypeAlias = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]

@@ -14,11 +14,11 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Target
-from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import clamp, divide, round_away, unfused
 from lowerings.integer_product import column_sums
 from lowerings.low_bit import planes
+from lowerings.products import matmul
 from lowerings.types import Array, QArray
 
 _BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from ml_dtypes import int2, int4
 
-from lowerings.convolution import per_channel
 from lowerings.errors import Unsupported
 from lowerings.fixed_point import INT32_MAX, Multiplier
+from lowerings.products import per_channel
 from lowerings.tfl.fused import Activation, requantize, saturate
 from lowerings.tfl.hybrid import channel_scales
 from lowerings.types import Array, QArray, QType, require_storage

@@ -12,9 +12,9 @@ import numpy as np
 from jax import lax
 
 from lowerings.context import Target
-from lowerings.convolution import matmul
 from lowerings.errors import Unsupported
 from lowerings.exact import clamp, divide, unfused
+from lowerings.products import matmul
 from lowerings.tfl.fused import Activation
 from lowerings.tfl.hybrid import multiply_accumulate, quantize_rows, weight_codes
 from lowerings.tfl.recurrent.sequence import Weights, for_each_row, joined

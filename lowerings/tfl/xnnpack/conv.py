@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from lowerings.context import Context
-from lowerings.convolution import per_channel
 from lowerings.integer_product import Requantize
+from lowerings.products import per_channel
 from lowerings.registry import rule
 from lowerings.tfl import transpose_conv as transposed
 from lowerings.tfl.conv_layers import Convolution, Kind

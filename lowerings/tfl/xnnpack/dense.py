@@ -8,8 +8,8 @@ import numpy as np
 from ml_dtypes import int2, int4
 
 from lowerings.context import Context
-from lowerings.convolution import matmul
 from lowerings.integer_product import integer_matmul
+from lowerings.products import matmul
 from lowerings.registry import rule
 from lowerings.tfl import batch_matmul as batched
 from lowerings.tfl import dense

@@ -9,9 +9,9 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from lowerings.context import Target
-from lowerings.convolution import matmul, per_channel
 from lowerings.exact import clamp, rounded
 from lowerings.integer_product import column_sums
+from lowerings.products import matmul, per_channel
 from lowerings.tfl import blockwise
 from lowerings.tfl.hybrid import Rows, centered_sums, channel_scales
 from lowerings.tfl.xnnpack.rounding import product

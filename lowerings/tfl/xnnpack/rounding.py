@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from lowerings.convolution import per_channel
 from lowerings.exact import clamp, rounded
 from lowerings.fixed_point import Multiplier, high_multiply
 from lowerings.integer_product import Requantize
+from lowerings.products import per_channel
 from lowerings.tfl.fused import BOUNDS, Activation, saturate
 from lowerings.types import Array, QType
 
