@@ -60,13 +60,20 @@ def mean(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
 def reduce_max(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     """NaN wins."""
     start = None if surely_at_most(1, x.size) else extremes(x.dtype)[0]
-    return _reduced("max", x, axes, keep_dims, initial=start)
+    return _with_nans(_reduced("max", x, axes, keep_dims, initial=start), x, axes, keep_dims)
 
 
 @rule("tf.Min", symbolic=on_dimensions(jax.core.min_dim))
 def reduce_min(x: Array, axes: Static, *, keep_dims: bool = False) -> Array:
     start = None if surely_at_most(1, x.size) else extremes(x.dtype)[1]
-    return _reduced("min", x, axes, keep_dims, initial=start)
+    return _with_nans(_reduced("min", x, axes, keep_dims, initial=start), x, axes, keep_dims)
+
+
+def _with_nans(extreme: Array, x: Array, axes: Static, keep_dims: bool) -> Array:
+    """Before jax 0.12, the CPU's library for long reductions drops them."""
+    if jax.__version_info__ >= (0, 12) or isinstance(x, np.ndarray) or not is_float(x.dtype):
+        return extreme
+    return jnp.where(_reduced("any", jnp.isnan(x), axes, keep_dims), np.nan, extreme)
 
 
 @rule("tf.All")

@@ -116,6 +116,8 @@ def test_any_arithmetic_that_xnnpack_leaves(draw, element):
         return [g.op(op, x, y, out=next(outs)) for op in ("tfl.add", "tfl.add", "tfl.sub")]
 
     x = any_quantized(draw, element, (20, 30))
+    if element == "int16":  # Of scales that are all powers of two, LiteRT rejects most.
+        x = quantized(element, x.scales[0] * 0.9)
     y = any_quantized(draw, element, (1e-8, 1e-5) if element in BYTES else (0.01, 30))
     verify_run(graph("any", body, x[2**16 + 13], y[2**16 + 13]))
 
