@@ -11,6 +11,7 @@ from jax import lax
 
 from lowerings.exact import clamp, lookup, round_away
 from lowerings.registry import rule
+from lowerings.tfl.tables import host_libm
 from lowerings.tfl.xnnpack.delegate import takes_bytes
 from lowerings.tfl.xnnpack.rounding import product, round_to_codes, scale32
 from lowerings.types import Array, QArray, QType
@@ -47,7 +48,7 @@ def log_softmax(x: QArray, *, out: QType) -> Array:
 def _exponentials(x: QArray, beta: float) -> tuple[Array, Array, Array]:
     """Each row's highest code, exp(beta * (x - highest)), and each row's sum of those."""
     exponents = -scale32(x.type) * np.float32(beta) * np.arange(256, dtype=np.float32)
-    table = np.exp(exponents.astype(np.float64)).astype(np.float32)
+    table = host_libm("exp", exponents)
     highest = jnp.max(x.codes, -1, keepdims=True)
     below = highest.astype(np.int32) - x.codes.astype(np.int32)
     exps = lookup(table, QArray(below, QType.per_tensor(np.uint8, 1)))
