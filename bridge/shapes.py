@@ -70,7 +70,8 @@ def with_symbols(
             return action(abstract(symbols))
         except UnsupportedModel as error:
             failures.append(error)
-    raise failures[:2][-1]
+    # Ties by axis, where there are any, are the likeliest to be what the model means.
+    raise failures[1] if len(failures) > 1 else failures[0]
 
 
 def _ties(places: Sequence[Place]) -> Iterator[dict[Place, str]]:

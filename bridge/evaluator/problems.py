@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from bridge.errors import UnsupportedModel
 from bridge.ir import Function, Node, format_node
 from bridge.ir.graph import REFUSED, reachable
+from bridge.passes.cut import downstream
 from bridge.text import count, printable, quote, quote_all
 from lowerings import registry
 from lowerings.context import Kernels
@@ -107,11 +108,7 @@ def _reasons(node: Node, function: Function, kernels: Kernels) -> Iterator[str]:
 def _way_round(function: Function) -> str:
     """Where the numeric part of the function begins and ends."""
     starts, ends = [], []
-    varying = set(function.inputs)
-    for node in function.nodes:
-        if not varying.isdisjoint(node.operands):
-            varying.update(node.outputs)
-    produced = varying - set(function.inputs)
+    produced = downstream(function.nodes, function.inputs) - set(function.inputs)
     for node in function.nodes:
         if any(value.type == STRING for value in (*node.operands, *node.outputs)):
             starts += [v.name for v in node.outputs if not isinstance(v.type, OpaqueType)]

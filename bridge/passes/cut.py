@@ -59,6 +59,15 @@ def needed_nodes(
     return kept[::-1], needed
 
 
+def downstream(nodes: Iterable[Node], starts: Iterable[Value]) -> set[Value]:
+    """These values, and all that the nodes compute from them."""
+    reached = set(starts)
+    for node in nodes:
+        if not reached.isdisjoint(node.operands):
+            reached.update(node.outputs)
+    return reached
+
+
 def pure_part(function: Function, results: Iterable[int]) -> Function:
     """What gives the results at these positions, without the effects that lie beside it."""
     ends = tuple(function.outputs[k] for k in results)

@@ -14,6 +14,7 @@ from jax import lax
 
 from bridge.ir.graph import Node, reachable
 from bridge.passes import liveness
+from bridge.passes.cut import downstream
 from bridge.program import Program, State
 from bridge.runtime.devices import Device
 from lowerings.types import Padded
@@ -122,11 +123,11 @@ def _plan(program: Program, device: Device, sample: Sequence[Any], state: State)
 
     def measure(node: Node, operands: list[Any], results: list[Any]) -> list[Any]:
         if not varying.isdisjoint(node.operands):
-            varying.update(node.outputs)
             sizes.extend(max(y.size, 1) for y in jax.tree.leaves(results) if hasattr(y, "size"))
         return results
 
-    varying, canonical = set(program.inputs.values()), program.in_form("canonical")
+    varying = downstream(program.signature.function.nodes, program.inputs.values())
+    canonical = program.in_form("canonical")
     outputs = jax.eval_shape(
         lambda xs, state: canonical(xs, state, observe=measure).outputs, sample, state
     )

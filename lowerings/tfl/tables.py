@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lowerings import reduction
 from lowerings.errors import Unsupported
 from lowerings.exact import lookup, round_away
 from lowerings.fixed_functions import interpolate
@@ -37,7 +38,7 @@ def require_float(x: Array) -> None:
 def widened(x: Array) -> Array:
     """Kernels take 16-bit floats to float32 and round once, at the end."""
     require_float(x)
-    return x.astype(np.promote_types(x.dtype, np.float32))
+    return reduction.widened(x)
 
 
 def require_codes(x: QArray, out: QType) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bridge.errors import InvalidInput, blamed_on
 from bridge.ir import Function, Signature, Value
-from bridge.passes.cut import needed_nodes
+from bridge.passes.cut import downstream, needed_nodes
 from bridge.passes.liveness import pruned
 from bridge.passes.variables import resources
 from bridge.readers.tensorflow import kinds
@@ -137,10 +137,7 @@ def _without_unfed_checks(function: Function) -> Function:
     """Assertions about what lies before a cut go with it."""
     lacking, kept = set(_unfed(function)), []
     lacking.update(v for n in function.nodes for v in n.operands if v.type == STRING)
-    lacking.difference_update(function.inputs)
-    for node in function.nodes:
-        if not lacking.isdisjoint(node.operands):
-            lacking.update(node.outputs)
+    lacking = downstream(function.nodes, lacking - set(function.inputs))
     needed = set(function.outputs)
     for node in reversed(function.nodes):
         is_check = needed.isdisjoint(node.outputs) and not resources([node])
